@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from genesel._utils.errors import InputError, format_items
+from genesel._utils.errors import InputError, format_items, get_public_text, make_sample_note
 from genesel._utils.frames import unique_ids
 from genesel.design.duplicates import merge_groups
 from genesel.design.fingerprints import Fingerprints
@@ -88,16 +88,14 @@ def combine(studies: Mapping[str, Study] | Sequence[Study]) -> CombinedStudy:
         values.append(standardize_features(np.where(is_constant, 0.0, logs), name))
 
     notes = [f"{len(genes):,} genes are in all cohorts. Each is standardised within each cohort."]
-    notes += [f"{name}: {note}" for name, study in sources.items() for note in study.notes]
+    notes += [f"{name}: {get_public_text(note)}" for name, study in sources.items() for note in study.notes]
     groups = _join_labels(origins, [study.groups for study in items], index.to_series())
     if copies := _find_copies(raw, genes, origins["cohort"].to_numpy()):
         labels = index.to_numpy() if groups is None else groups
         codes = merge_groups(pd.factorize(labels)[0], copies)
         groups = pd.Series(labels).groupby(codes).transform("first").to_numpy()
-        pairs = format_items(f"{index[first]} = {index[second]}" for first, second in copies)
-        notes.append(
-            f"{len(copies)} samples are in two cohorts, and are never trained and tested on: {pairs}."
-        )
+        pairs = (f"{index[first]} = {index[second]}" for first, second in copies)
+        notes.append(make_sample_note("Samples in two cohorts, which are never trained and tested on", pairs))
     covariates = pd.concat([study.covariates for study in items]).set_axis(index)
     if partial := [name for name in covariates if not all(name in study.covariates for study in items)]:
         raise InputError(

@@ -1,6 +1,5 @@
 """A Study: an expression matrix with its outcome, subjects, batches, covariates, features and recipe."""
 
-import copy
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, Self
@@ -9,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from genesel._utils.errors import InputError, format_items
+from genesel._utils.errors import InputError, format_items, get_public_text, make_sample_note
 from genesel._utils.frames import convert_matrix, join_by_sample
 from genesel.design import Confounder, quality
 from genesel.design.confounders import compute_strata, find_confounders, infer_sex, measure_association
@@ -37,7 +36,7 @@ class Study:
     Parameters
     ----------
     X : DataFrame or array, samples x features
-        The raw values, which are not copied: do not change them afterwards. Missing values are NaN.
+        The raw values. Missing values are NaN.
     y : sequence, Survival or Continuous
         Class labels, or another outcome. A pandas Series, here and below, is joined by sample id.
     groups, batches : sequence or "none", optional
@@ -58,6 +57,8 @@ class Study:
     name : str
     notes : sequence of str
         What a reader of the results should know about the input.
+    copy : bool
+        False saves memory, if nothing changes `X` afterwards.
 
     Attributes
     ----------
@@ -84,8 +85,9 @@ class Study:
         recipe: Recipe | None = None,
         name: str = "study",
         notes: Sequence[str] = (),
+        copy: bool = True,
     ) -> None:
-        self.raw, self.feature_names = convert_matrix(X)
+        self.raw, self.feature_names = convert_matrix(X, copy=copy)
         index, raw = self.raw.index, self.raw.to_numpy()
         if empty := [index[row] for row in np.flatnonzero(np.isnan(raw[:, 0])) if np.isnan(raw[row]).all()]:
             raise InputError(f"The samples {format_items(empty)} have no values.")
@@ -195,6 +197,7 @@ class Study:
             recipe=self.recipe,
             name=self.name,
             notes=self.notes,
+            copy=False,
         )
         if "features" in vars(self):
             subset.features = self.features
@@ -295,29 +298,28 @@ class Study:
 
     def replace(self, **attributes: object) -> Self:
         """A shallow copy with other attributes, which are not validated."""
-        study = copy.copy(self)
-        vars(study).update(attributes)
+        study = object.__new__(type(self))
+        vars(study).update(vars(self), **attributes)
         return study
 
-    def describe(self) -> dict[str, str]:
-        """What the study holds, in words."""
-
-        def describe_levels(values: pd.Series | None, attribute: str, default: str = "") -> str:
-            reason = f", inferred from {self.inferred[attribute]}" if attribute in self.inferred else ""
-            return default if values is None else f"{values.nunique()}{reason}"
-
+    def describe(self, *, public: bool = False) -> dict[str, str]:
+        """What the study holds, in words. With `public`, samples and subjects are counted and not named."""
         facts = {
             "Samples": f"{len(self.X)}",
             "Features": f"{self.X.shape[1]:,}",
             "Classes" if self.classes else "Outcome": self.outcome.describe(),
-            "Subjects": describe_levels(self.groups, "groups", "one for each sample"),
+            "Subjects": "one for each sample",
             "Transform": str(self.recipe),
         }
         if not self.recipe.changes_values and (kind := infer_transform(self.raw.to_numpy())) != "none":
             kind = {"ct": "Ct values", "proteins": "protein intensities"}.get(kind, f"unlogged {kind}")
             facts["Transform"] += f", although they look like {kind}"
-        if self.batches is not None:
-            facts["Batches"] = describe_levels(self.batches, "batches")
+        for title, attribute in (("Subjects", "groups"), ("Batches", "batches")):
+            if (labels := getattr(self, attribute)) is not None:
+                facts[title] = str(labels.nunique())
+            if reason := self.inferred.get(attribute):
+                examples = "" if public else f" ({format_items(labels.unique(), 3)})"
+                facts[title] += f", inferred from {reason}{examples}"
         if self.cohorts is not None:
             sizes = self.cohorts.value_counts().sort_index().items()
             facts["Cohorts"] = format_items(f"{cohort} ({size})" for cohort, size in sizes)
@@ -328,11 +330,13 @@ class Study:
             facts["Missing"] = f"{missing_count:,} values ({share:.1%}), imputed inside each fold"
         if self.duplicates:
             codes = pd.Series(self.outcome.codes, self.X.index)
-            pairs = (
-                f"{a} = {b}" + " with OTHER LABELS" * int(codes[a] != codes[b]) for a, b in self.duplicates
-            )
-            facts["Duplicates"] = f"{format_items(pairs)} (kept together)"
-        return facts | {f"Note {number}": note for number, note in enumerate(self.notes, 1)}
+            pairs = [
+                f"{a} = {b}" + ("" if codes[a] == codes[b] else " with OTHER LABELS")
+                for a, b in self.duplicates
+            ]
+            facts["Duplicates"] = make_sample_note("pairs that are kept together", pairs)
+        facts |= {f"Note {number}": note for number, note in enumerate(self.notes, 1)}
+        return {title: get_public_text(text) for title, text in facts.items()} if public else facts
 
     def plot(self) -> Figure:
         """Draw the samples on their first two principal components."""

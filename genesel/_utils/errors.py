@@ -20,6 +20,32 @@ def format_items(items: Iterable[object], limit: int = 8) -> str:
     return ", ".join(names[:limit]) + rest
 
 
+class SampleNote(str):
+    """A message that names samples or subjects. `public` only counts them, for a page that is mailed."""
+
+    public: str
+
+
+def make_sample_note(
+    statement: str, items: Iterable[object], limit: int = 40, advice: str = ""
+) -> SampleNote:
+    """The statement, followed by the samples that it is about.
+
+    >>> note = make_sample_note("Samples left out", ["S1", "S2"])
+    >>> note, note.public
+    ('Samples left out: S1, S2.', 'Samples left out: 2.')
+    """
+    items = list(items)
+    note = SampleNote(f"{statement}: {format_items(items, limit)}. {advice}".rstrip())
+    note.public = f"{statement}: {len(items)}. {advice}".rstrip()
+    return note
+
+
+def get_public_text(message: str) -> str:
+    """The message without sample ids."""
+    return getattr(message, "public", message)
+
+
 def format_command_options(message: str) -> str:
     """Rewrite the Python arguments that a message names in backticks as command-line options.
 
@@ -44,3 +70,10 @@ def check_positive(name: str, value: object) -> None:
     """Raise `InputError` unless `value` is a finite number above 0."""
     if not isinstance(value, Real) or not 0 < float(value) < float("inf"):
         raise InputError(f"{name} must be a number above 0, not {value!r}.")
+
+
+def parse_flag(name: str, value: object) -> bool:
+    """Only `True` switches an option on. papermill passes `false` as text, which Python takes for true."""
+    if value is not True and str(value).lower() not in ("false", "none", "no", "0", ""):
+        raise InputError(f"{name} must be True or False, not {value!r}.")
+    return value is True

@@ -65,10 +65,11 @@ def join_by_sample(
     return joined
 
 
-def convert_matrix(X: ArrayLike) -> tuple[pd.DataFrame, list[str]]:
+def convert_matrix(X: ArrayLike, *, copy: bool = False) -> tuple[pd.DataFrame, list[str]]:
     """The matrix as one C-ordered block of floats with unique ids, and its original feature names."""
     try:
-        values = np.ascontiguousarray(X.to_numpy(float) if isinstance(X, pd.DataFrame) else X, dtype=float)
+        values = X.to_numpy(float) if isinstance(X, pd.DataFrame) else X
+        values = np.array(values, dtype=float, order="C", copy=copy or None)
     except (TypeError, ValueError) as error:
         raise InputError(f"The matrix must hold only numbers: {error}") from error
     if values.ndim != 2 or not values.size:

@@ -1,5 +1,6 @@
 """Run independent tasks on all cores, or on a dask cluster. Results never depend on which."""
 
+import multiprocessing
 import sys
 import time
 import warnings
@@ -69,6 +70,12 @@ def connect_scheduler(address: str) -> Client:
         return Client(address, timeout=10)
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot reach a dask scheduler at {address}: {error}") from error
+
+
+def stop_workers() -> None:
+    """End joblib's worker processes. On Windows they would outlive a killed kernel, and hold its files."""
+    for process in multiprocessing.active_children():
+        process.terminate()
 
 
 def limit_blas_threads() -> AbstractContextManager[object]:

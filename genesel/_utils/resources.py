@@ -44,6 +44,16 @@ def compute_checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def write_atomically(path: Path, content: bytes) -> None:
+    """Write a file whole or not at all."""
+    temporary_path = path.with_name(f".genesel-partial-{os.getpid()}")
+    try:
+        temporary_path.write_bytes(content)
+        temporary_path.replace(path)
+    finally:
+        temporary_path.unlink(missing_ok=True)
+
+
 def register_input_file(path: str | os.PathLike[str]) -> Path:
     """Check that a file that the user named exists, and record it as an input."""
     file = Path(path).expanduser()

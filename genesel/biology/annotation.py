@@ -4,6 +4,7 @@ import os
 
 import pandas as pd
 
+from genesel._utils.errors import parse_flag
 from genesel.biology.lists import GeneList, get_feature_table
 from genesel.knowledge import snapshot
 from genesel.knowledge.mygene import Hit, get_go_annotations, get_query_names, query_genes
@@ -59,7 +60,7 @@ def annotate(
     source = go.source or (ORTHOLOG_SOURCE if species in RODENTS else "snapshot")
     is_annotated = (indices >= 0) | (table["publications"].notna().to_numpy() & (not go.source))
     table["source"] = [source if flag else "" for flag in is_annotated]
-    if mygene:
+    if parse_flag("mygene", mygene):
         table = _merge_mygene(table, species)
     table["url"] = [f"https://www.ncbi.nlm.nih.gov/gene/{gene}" if gene else "" for gene in table["entrez"]]
     return table

@@ -7,7 +7,7 @@ from typing import Unpack
 import numpy as np
 import pandas as pd
 
-from genesel._utils.errors import InputError
+from genesel._utils.errors import InputError, parse_flag
 from genesel.biology.lists import GeneList, get_feature_table, resolve_list
 from genesel.knowledge.mygene import fetch_go_annotations
 from genesel.knowledge.ontology import GOOptions, Ontology, load_ontology
@@ -115,7 +115,7 @@ def compute_enrichment(
     features = None if measured is None else get_feature_table(measured)
     listed = resolve_list(genes, features)
     species = get_species(listed if features is None else features)
-    if mygene:
+    if parse_flag("mygene", mygene):
         if features is None:
             raise InputError("`mygene=True` needs the background genes as `measured=`.")
         go_options["annotations"] = fetch_go_annotations(features)

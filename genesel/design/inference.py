@@ -254,7 +254,7 @@ class DesignInference:
         labels, is_missing = factor.get_labels(), factor.codes < 0
         labels[is_missing] = [f"sample {sample}" for sample in self.ids[is_missing]]
         if is_missing.any():
-            reason += f"; without a value, and each its own subject: {format_items(self.ids[is_missing])}"
+            reason += f"; each of the {is_missing.sum()} samples without a value is its own subject"
         return Inference(labels, reason)
 
 
@@ -263,7 +263,7 @@ def _score_evidence(similarity: Similarity, factor: Factor) -> float:
 
 
 def _describe_factor(factor: Factor, similarity: Similarity | None = None) -> str:
-    text = repr(factor.name) if factor.heading else f"{factor.name} ({format_items(factor.levels, 3)})"
+    text = repr(factor.name) if factor.heading else factor.name
     if similarity is None:
         return text
     if similarity.p_value >= SUBJECT_ALPHA:

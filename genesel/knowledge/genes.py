@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 import pandas as pd
 
-from genesel._utils.errors import DownloadError
+from genesel._utils.errors import DownloadError, parse_flag
 from genesel._utils.resources import fetch
 from genesel.knowledge import snapshot
 from genesel.knowledge.identifiers import ACCESSION, BRAINARRAY, find_placeholders, split_identifiers
@@ -111,7 +111,7 @@ def resolve(
         if texts := [text for text in texts if not get_id_species(text)] or annotated[index]:
             given_symbols[index] = texts[0]
     features = _build_feature_table(original_names, matches, given_symbols, species)
-    if mygene:
+    if parse_flag("mygene", mygene):
         _fill_from_mygene(features, placeholders, species)
     if notes is not None:
         notes += [message for message in messages if message not in notes]

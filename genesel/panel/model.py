@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from genesel._utils.errors import InputError, check_integer, format_items
-from genesel._utils.resources import register_input_file
+from genesel._utils.errors import InputError, check_integer, format_items, make_sample_note
+from genesel._utils.resources import register_input_file, write_atomically
 from genesel.cohorts import CombinedStudy
 from genesel.design.fingerprints import Fingerprints
 from genesel.methods import GeneCounts, MethodsLike
@@ -130,7 +130,7 @@ class Panel:
 
     def save(self, path: PathLike) -> None:
         """Write the panel as plain JSON."""
-        Path(path).write_text(storage.format_document(vars(self)), encoding="utf-8")
+        write_atomically(Path(path).expanduser().resolve(), storage.format_document(vars(self)).encode())
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -242,8 +242,8 @@ class Panel:
             )
         terms = encode_covariates(self.covariates, frame)
         if (is_incomplete := np.isnan(terms).any(axis=1)).any():
-            sample_ids = format_items(new.raw.index[is_incomplete])
-            new.notes.append(f"Missing covariate values were replaced by training means for: {sample_ids}.")
+            statement = "Missing covariate values were replaced by training means for the samples"
+            new.notes.append(make_sample_note(statement, new.raw.index[is_incomplete]))
         return np.where(np.isnan(terms), self.covariate_terms["fill"].to_numpy(), terms)
 
     def score_frozen(self, new: NewSamples, terms: np.ndarray) -> Prediction:

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from genesel._utils.errors import InputError, format_items
+from genesel._utils.errors import InputError, format_items, make_sample_note
 from genesel.cohorts import get_gene_keys, match_classes
 from genesel.design.factors import is_nested
 from genesel.design.fingerprints import Fingerprints
@@ -81,10 +81,8 @@ class Validation:
         strata = np.unique(np.column_stack(columns), axis=0, return_inverse=True)[1] if columns else None
         self.structure, self.notes = SampleStructure(groups, strata), new.notes
         if is_copy.any():
-            self.notes.append(
-                f"{is_copy.sum()} samples were also in training, and their subjects are left out of the "
-                f"estimates: {format_items(self.training_samples)}."
-            )
+            statement = "Samples that were also in training, whose subjects are left out of the estimates"
+            self.notes.append(make_sample_note(statement, self.training_samples))
 
         self.results: dict[str, Prediction] = {}
         scorers = {

@@ -67,7 +67,8 @@ def _read_layer(
     if (stored := get_element(path)) is None:
         raise InputError(f"{name}: X is empty. Pass `layer=` with one of: {format_items(layers)}.")
     stored = stored.to_memory() if hasattr(stored, "to_memory") else stored  # a backed sparse matrix
-    values = np.ascontiguousarray(stored.toarray() if hasattr(stored, "toarray") else stored, float)
+    values = stored.toarray() if hasattr(stored, "toarray") else np.array(stored, float, order="C")
+    values = np.ascontiguousarray(values, float)
     matrix = Matrix.from_parts(
         values, format_cells(obs.index), format_cells(var.index), _format_fields(obs), _format_fields(var)
     )

@@ -5,7 +5,7 @@ from typing import Literal
 
 import pandas as pd
 
-from genesel._utils.errors import InputError, format_items
+from genesel._utils.errors import InputError, format_items, make_sample_note
 from genesel.readers.labels import find_missing_cells
 
 
@@ -18,7 +18,7 @@ def extract_groups(
     if subjects.duplicated().any():
         if is_missing.any():
             notes.append(
-                f"Samples without a patient, each taken as its own: {format_items(cells.index[is_missing])}."
+                make_sample_note("Samples without a patient, each taken as its own", cells.index[is_missing])
             )
         return subjects.reindex(cells.index).where(~is_missing, "sample " + cells.index.to_series())
     if pattern is None and cells.name == cells.index.name:
@@ -31,9 +31,9 @@ def extract_groups(
             "an empty cell mean the patient above it? Fill in every row, with NA for no patient. If all "
             "samples are independent, pass `group='none'`."
         )
+    advice = "If only a part names the patient, capture it, as `group_pattern='(.+)[AB]$'` does for 03-212A."
     notes.append(
-        f"No two samples share a value of {cells.name!r} ({format_items(sorted(subjects), 6)}). If only "
-        "a part names the patient, capture it, as `group_pattern='(.+)[AB]$'` does for 03-212A."
+        make_sample_note(f"No two samples share a value of {cells.name!r}", sorted(subjects), 6, advice)
     )
     return None
 

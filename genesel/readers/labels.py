@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from genesel._utils.errors import InputError, format_items
+from genesel._utils.errors import InputError, format_items, make_sample_note
 from genesel.design.factors import SUBJECT_HEADING
 from genesel.outcomes.labels import MIN_CLASS_SIZE
 from genesel.readers.headings import SAMPLE_FIELDS
@@ -126,8 +126,8 @@ def select_classes(
             if len(rest) > 1:
                 notes.append(f"The rest are {_format_counts(labels[labels.isin(rest)])}.")
     for name in sorted(set(labels.tolist()) - mapping.keys()):
-        omitted = format_items(labels.index[labels == name], 30)
-        notes.append(f"Samples left out, labelled {name or 'with nothing'}: {omitted}.")
+        statement = f"Samples left out, labelled {name or 'with nothing'}"
+        notes.append(make_sample_note(statement, labels.index[labels == name]))
     return labels.map(mapping).dropna(), sides
 
 
@@ -138,7 +138,7 @@ def drop_missing_outcomes(columns: Sequence[pd.Series], notes: list[str]) -> lis
     if is_missing.all():
         raise InputError(f"Every sample lacks {names}.")
     if is_missing.any():
-        notes.append(f"Samples left out, without {names}: {format_items(columns[0].index[is_missing], 30)}.")
+        notes.append(make_sample_note(f"Samples left out, without {names}", columns[0].index[is_missing]))
     return [cells[~is_missing] for cells in columns]
 
 

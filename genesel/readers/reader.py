@@ -184,6 +184,7 @@ def read(
         recipe=_build_recipe(matrix, options),
         name=options.name or matrix.name,
         notes=matrix.notes,
+        copy=False,
     )
     if classes is None and len(study.classes) == 2:
         study.notes.append(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from genesel._utils.errors import InputError, format_items
+from genesel._utils.errors import InputError, format_items, make_sample_note
 from genesel.readers.geo import is_series_matrix, read_series_metadata
 from genesel.readers.headings import (
     IDS,
@@ -133,12 +133,12 @@ def join_sheet(columns: Columns, matrix: Matrix, layer: str | None) -> JoinedShe
 def _select_samples(matrix: Matrix, match: _IdMatch, unused: list[str]) -> None:
     ids = matrix.values.index.tolist()
     if omitted := dict.fromkeys(name for index, name in enumerate(ids) if index not in match.keys):
-        matrix.notes.append(f"Not in the labels, and so left out: {format_items(omitted, 40)}.")
+        matrix.notes.append(make_sample_note("Not in the labels, and so left out", omitted))
     if unused:
-        matrix.notes.append(f"Samples that have labels but are not in the matrix: {format_items(unused)}.")
+        matrix.notes.append(make_sample_note("Samples that have labels but are not in the matrix", unused))
     if respelled := [f"{key} as {ids[index]}" for index, key in match.keys.items() if key != ids[index]]:
         matrix.notes.append(
-            f"Sample ids in the labels were read as in the matrix: {format_items(respelled, 3)}."
+            make_sample_note("Sample ids in the labels were read as in the matrix", respelled, 3)
         )
     matrix.keep_samples(list(match.keys))
     if match.measure:

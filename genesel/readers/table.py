@@ -10,7 +10,7 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
-from genesel._utils.errors import InputError, format_items
+from genesel._utils.errors import InputError, format_items, make_sample_note
 from genesel.design.factors import SUBJECT_HEADING
 from genesel.readers import headings
 from genesel.readers.annotation import compute_gene_fraction
@@ -148,7 +148,7 @@ def _build_matrix(file_name: str, grid: Grid, header: list[str], reserved: Set[s
     omitted = [header[n] for n in np.flatnonzero(~column_mask) if n != key]
     omitted += [ids[n] for n in np.flatnonzero(~row_mask)] if ids else []
     if omitted := [name for name in dict.fromkeys(omitted) if name and name.lower() not in hints.fields]:
-        matrix.notes.append(f"Rows and columns not read as measurements: {format_items(omitted, 40)}.")
+        matrix.notes.append(make_sample_note("Rows and columns not read as measurements", omitted))
     return matrix
 
 

@@ -20,6 +20,7 @@ from IPython.display import display
 from matplotlib.figure import Figure
 
 from genesel._utils.errors import InputError
+from genesel._utils.resources import inputs_read
 from genesel.reporting import store, tables, theme
 
 _render_markdown = mistune.create_markdown(escape=True, plugins=["table"])
@@ -33,11 +34,13 @@ class Report:
     output_directory
         Where the files are saved. A file that genesel did not write is never replaced. Without it, results
         are only displayed. Under `genesel run` and the other commands, the command chooses the directory.
+    name
+        The experiment. A report is replaced only by a run of the same name.
     """
 
-    def __init__(self, output_directory: str | os.PathLike[str] | None = None) -> None:
+    def __init__(self, output_directory: str | os.PathLike[str] | None = None, name: str = "") -> None:
         theme.set_theme()
-        self._record: store.Record = {"finding": "", "cover": None}
+        self._record: store.Record = {"finding": "", "cover": None, "private": [], "experiment": name}
         self._folded_html: list[str] | None = None
         self._output_directory: Path | None = None
         self._link_prefix: str | None = None
@@ -47,10 +50,10 @@ class Report:
         self._staging_directory = Path(tempfile.mkdtemp(prefix="genesel-"))
         weakref.finalize(self, shutil.rmtree, self._staging_directory, ignore_errors=True)
         if output_directory not in (None, ""):
-            name = str(output_directory)  # papermill passes a name such as 2024 as a number
-            self._output_directory = Path(name).expanduser().absolute()
-            self._link_prefix = f"{quote(Path(name).as_posix())}/"
-            store.check_replaceable(self._output_directory, [store.RECORD_FILE])
+            path = Path(str(output_directory))  # papermill passes a name such as 2024 as a number
+            self._output_directory = path.expanduser().absolute()
+            self._link_prefix = f"{quote(path.as_posix())}/"
+            store.check_directory(self._output_directory, name, [], inputs_read.values())
 
     def path(self, name: str) -> Path:
         """Return a path to write another file to. The next call that saves anything also saves that file."""
@@ -73,6 +76,7 @@ class Report:
         rows: int = 30,
         links: Mapping[str, str] | None = None,
         columns: Iterable[str] | None = None,
+        private: bool = False,
     ) -> None:
         """Save a whole table as `<name>.tsv` and display its first rows; with `rows=0`, only its caption.
 
@@ -82,7 +86,14 @@ class Report:
             Maps a column to the column of its URLs: `{"symbol": "url"}` displays each symbol as a link.
         columns
             The columns to display; by default all.
+        private
+            The table names samples. It is saved, but is neither displayed nor part of the page.
         """
+        if private:
+            self._record["private"].append(f"{name}.tsv")
+            self._save_file(f"{name}.tsv", tables.to_tsv(frame).encode())
+            self.say("{} The file {}.tsv names samples, so it is not part of the page.", caption, name)
+            return
         link = self._save_file(f"{name}.tsv", tables.to_tsv(frame).encode())
         row_note = f" The first {rows:,} of {len(frame):,} rows." if 0 < rows < len(frame) else ""
         row_note = row_note if len(frame) else " The table is empty."
@@ -138,7 +149,7 @@ class Report:
         html = _format_markdown(finding, values)
         self._display_html(f'<div class="finding">{html}</div>')
         self._record["finding"] = " ".join(unescape(re.sub(r"<[^>]*>", "", html)).split())
-        self._publish()
+        self._publish(is_finished=True)
 
     def _save_file(self, name: str, content: bytes) -> str:
         """Save a file, and return a download link if it is kept."""
@@ -148,13 +159,15 @@ class Report:
             return ""
         return f'<a href="{self._link_prefix}{name}" download>{name}</a>'
 
-    def _publish(self) -> None:
+    def _publish(self, *, is_finished: bool = False) -> None:
         if self._output_directory is None:
             (self._staging_directory / store.RECORD_FILE).write_text(json.dumps(self._record), "utf-8")
             return
         # All files each time, so that two concurrent notebooks never leave a mixture.
         files = {path.name: path.read_bytes() for path in self._staging_directory.iterdir() if path.is_file()}
-        store.publish(self._output_directory, files, self._record, keep_others=True)
+        name = self._record["experiment"]
+        store.check_directory(self._output_directory, name, files, inputs_read.values())
+        store.publish(self._output_directory, files, self._record, keep_others=not (is_finished and name))
 
     def _display_html(self, html: str) -> None:
         if self._folded_html is None:
@@ -170,7 +183,7 @@ class _PlaceholderFormatter(string.Formatter):
         self.values: list[str] = []
 
     def format_field(self, value: object, format_spec: str) -> str:
-        self.values.append(format(value, format_spec))
+        self.values.append(format(getattr(value, "public", value), format_spec))
         return f"GENESELFIELD{len(self.values) - 1}X"
 
 

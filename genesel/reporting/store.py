@@ -1,8 +1,9 @@
-"""Write files into a report directory without replacing any that genesel did not write."""
+"""Write a report without replacing its inputs, another notebook's report, or a file of the user's."""
 
 import hashlib
 import json
 import os
+import tempfile
 from collections.abc import Iterable, Mapping
 from contextlib import nullcontext
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import TypedDict, cast
 from filelock import FileLock
 
 from genesel._utils.errors import InputError, format_items
-from genesel._utils.resources import compute_checksum
+from genesel._utils.resources import compute_checksum, write_atomically
 
 RECORD_FILE = "report.json"
 PAGE_FILE = "index.html"
@@ -23,12 +24,14 @@ _JOURNAL_FILE = ".pending.json"  # lists the files of a `publish` call that has 
 
 
 class Record(TypedDict, total=False):
-    """The content of `report.json`. A notebook run without the runner has only the first five keys."""
+    """The content of `report.json`. A notebook run without the runner has only the first six keys."""
 
     format: str
     finding: str
     cover: str | None
     files: dict[str, str]
+    private: list[str]  # the files with a row for each sample, which the page omits
+    experiment: str  # only a run of the same name replaces the report
     fingerprint: str | None
     title: str
     notice: str
@@ -57,7 +60,7 @@ def lock_directory(directory: Path) -> FileLock:
 
 def check_replaceable(directory: Path, names: Iterable[str]) -> None:
     """Raise `InputError` if one of `names` exists, and genesel did not write it or it was edited since."""
-    ancestor = next(path for path in (directory, *directory.absolute().parents) if path.exists())
+    ancestor = _find_ancestor(directory)
     if not ancestor.is_dir() or not os.access(ancestor, os.W_OK):
         raise InputError(f"Cannot write the report: {ancestor} is not a writable directory.")
     # Without a lock file there is no other writer, and a refused directory stays unchanged.
@@ -72,28 +75,60 @@ def check_replaceable(directory: Path, names: Iterable[str]) -> None:
         )
 
 
+def check_directory(directory: Path, experiment: str, names: Iterable[str], inputs: Iterable[Path]) -> None:
+    """Raise `InputError` unless the report of `experiment`, with the files `names`, can be written."""
+    record = read_record(directory)
+    owner = record.get("experiment") or Path(record.get("notebook", "")).stem
+    if owner not in ("", experiment):
+        raise InputError(
+            f"{directory} contains a report of {owner!r}, which this run would replace. "
+            "Nothing was replaced: choose another output directory."
+        )
+    replaced, input_paths = [RECORD_FILE, *record.get("files", {}), *names], set(map(Path.resolve, inputs))
+    if used := sorted({name for name in replaced if (directory / name).resolve() in input_paths}):
+        raise InputError(
+            f"{directory} contains {format_items(used)}, which this run reads and would replace. "
+            "Nothing was replaced: choose another output directory."
+        )
+    check_replaceable(directory, replaced if experiment else [RECORD_FILE, *names])
+    try:
+        with tempfile.TemporaryDirectory(prefix=".genesel-", dir=_find_ancestor(directory)) as scratch:
+            lock_directory(Path(scratch)).acquire().lock.release()
+        for path in filter(Path.is_file, (directory / name for name in replaced)):
+            path.open("r+b").close()  # Windows refuses this for a file that is open in Excel
+    except OSError as error:
+        raise InputError(f"Cannot lock or write the files in {directory}: {error}.") from error
+
+
 def publish(
     directory: Path, files: Mapping[str, bytes], record: Record, *, keep_others: bool = False
 ) -> None:
     """Write `files` and `record` into `directory`. The next call repairs an interrupted one.
 
-    Unedited files of the previous report that are not in `files` are deleted, unless `keep_others` is set.
+    Nothing is replaced until all files are on the disk. The previous page and executed notebook are deleted
+    first, and the previous report's other unedited files last, unless `keep_others` is set.
     """
     with lock_directory(directory):
         check_replaceable(directory, [RECORD_FILE, *files])
         checksums = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
         generated = _list_generated_files(directory) | checksums.items()
-        write_atomically(directory / _JOURNAL_FILE, json.dumps(sorted(generated)).encode())
-        for name, content in files.items():
-            write_atomically(directory / name, content)
-        for path in {directory / Path(name).name for name, _ in generated if name not in files}:
-            if _is_generated_file(path, generated):
-                if keep_others:
-                    checksums[path.name] = compute_checksum(path)
-                else:
-                    path.unlink()
+        others = {directory / Path(name).name for name, _ in generated if name not in files}
+        others = {path for path in (*others, directory / PAGE_FILE) if _is_generated_file(path, generated)}
+        pages = {path for path in others if path.name == PAGE_FILE or path.suffix == ".ipynb"}
+        kept = others - pages if keep_others else set()
+        checksums |= {path.name: compute_checksum(path) for path in kept}
         text = json.dumps({"format": _FORMAT, **record, "files": dict(sorted(checksums.items()))}, indent=1)
-        write_atomically(directory / RECORD_FILE, f"{text}\n".encode())
+        files = {**files, RECORD_FILE: f"{text}\n".encode()}
+        with tempfile.TemporaryDirectory(prefix=".genesel-", dir=directory) as partial:
+            for name, content in files.items():
+                Path(partial, name).write_bytes(content)
+            write_atomically(directory / _JOURNAL_FILE, json.dumps(sorted(generated)).encode())
+            for path in pages:
+                path.unlink()
+            for name in files:
+                Path(partial, name).replace(directory / name)
+        for path in others - pages - kept:
+            path.unlink()
         (directory / _JOURNAL_FILE).unlink()
 
 
@@ -106,13 +141,6 @@ def is_complete(directory: Path) -> bool:
         else name.endswith(".svg")
         for name, checksum in files.items()
     )
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    """Write a file whole or not at all. The caller holds the directory's lock."""
-    temporary_path = path.with_name(".genesel-partial")
-    temporary_path.write_bytes(content)
-    temporary_path.replace(path)
 
 
 def read_header(path: Path) -> str:
@@ -136,3 +164,7 @@ def _is_generated_file(path: Path, generated: set[tuple[str, str]]) -> bool:
     if path.name in (PAGE_FILE, "README.md") and GENERATOR_MARK in read_header(path):
         return True
     return path.is_file() and (path.name, compute_checksum(path)) in generated
+
+
+def _find_ancestor(directory: Path) -> Path:
+    return next(path for path in (directory, *directory.absolute().parents) if path.exists())

@@ -4,6 +4,7 @@ import io
 import json
 import os
 import sys
+import tempfile
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor, Future, ThreadPoolExecutor, as_completed
@@ -72,19 +73,20 @@ def run_plan(
     ]
     store.check_replaceable(directory, [store.PAGE_FILE, "README.md"])
     for job in stale_jobs:
-        _check_output_directory(job, directory / job.key)
+        _check_output_directory(job, directory / job.key, working_directory)
     # Computed first, since an input may change while its notebook runs.
     initial_fingerprints = {job.key: fingerprints.compute(job) for job in stale_jobs}
 
     print(f"{len(stale_jobs)} to run, {len(selected_jobs) - len(stale_jobs)} up to date.", file=sys.stderr)
     failures = {}
-    with _submit_jobs(stale_jobs, working_directory, jobs, scheduler) as keys_by_future:
-        for count, future in enumerate(as_completed(keys_by_future), 1):
-            key = keys_by_future[future]
+    with _submit_jobs(stale_jobs, working_directory, jobs, scheduler) as jobs_by_future:
+        for count, future in enumerate(as_completed(jobs_by_future), 1):
+            job = jobs_by_future[future]
+            key = job.key
             try:
                 files, record = future.result()
                 record["fingerprint"] = initial_fingerprints[key]
-                _publish_report(directory / key, files, record, in_index=True)
+                _publish_report(job, directory / key, files, record, in_index=True)
             except (NotebookError, InputError) as error:
                 failures[key] = f"{key} failed: {error}"
             except Exception as error:  # such as a kernel that cannot start; the other notebooks continue
@@ -114,8 +116,8 @@ def run_notebook(
     notebook, directory = read_notebook(name), Path(out).expanduser()
     notebook.check_parameter_names(parameters)
     overrides = json.loads(json.dumps(dict(parameters), default=os.fspath))
-    job = Job(notebook, directory.name, notebook.defaults | overrides, command=command)
-    _check_output_directory(job, directory, expected_files)
+    job = Job(notebook, name, directory.name, notebook.defaults | overrides, command=command)
+    _check_output_directory(job, directory, Path.cwd(), expected_files)
     environment = _get_settings() | {"PYTHONSAFEPATH": "1"}  # a user's own pandas.py must not be imported
     try:
         # In the main thread nbclient would handle Ctrl-C itself, and report it as a dead kernel.
@@ -128,7 +130,7 @@ def run_notebook(
         if isinstance(error.__cause__, InputError | DownloadError | MemoryError):
             raise error.__cause__ from None
         raise
-    _publish_report(directory, files, record, in_index=False)
+    _publish_report(job, directory, files, record, in_index=False)
     return directory / store.PAGE_FILE, record["finding"]
 
 
@@ -140,19 +142,28 @@ class _CommandStderr(io.StringIO):
         return len(text)
 
 
-def _check_output_directory(job: Job, directory: Path, expected_files: Iterable[str] = ()) -> None:
-    previous_files = store.read_record(directory).get("files", {})
-    names = [store.RECORD_FILE, store.PAGE_FILE, job.notebook.path.name, *previous_files, *expected_files]
-    store.check_replaceable(directory, names)
+def _check_output_directory(
+    job: Job, directory: Path, working_directory: Path | None, expected_files: Iterable[str] = ()
+) -> None:
+    inputs = [job.notebook.path, *(job.find_input_paths(working_directory) if working_directory else ())]
+    names = [store.PAGE_FILE, job.notebook.path.name, *expected_files]
+    store.check_directory(directory, job.experiment, names, inputs)
 
 
 def _publish_report(
-    directory: Path, files: dict[str, bytes], record: store.Record, *, in_index: bool
+    job: Job, directory: Path, files: dict[str, bytes], record: store.Record, *, in_index: bool
 ) -> None:
-    with store.lock_directory(directory):
-        store.check_replaceable(directory, [store.PAGE_FILE])
-        store.publish(directory, files, record)
-        pages.write_page(directory, in_index=in_index)
+    """If `directory` cannot take the finished report, it is saved elsewhere, and `InputError` says where."""
+    try:
+        with store.lock_directory(directory):
+            store.check_directory(directory, job.experiment, [store.PAGE_FILE], [])
+            store.publish(directory, files, record)
+            pages.write_page(directory, in_index=in_index)
+    except (InputError, OSError) as error:
+        fallback_directory = Path(tempfile.mkdtemp(prefix="genesel-report-"))
+        store.publish(fallback_directory, files, record)
+        pages.write_page(fallback_directory, in_index=in_index)
+        raise InputError(f"{error}\nThe finished report is in {fallback_directory} instead.") from error
 
 
 def _filter_jobs(jobs: list[Job], only: str | None) -> list[Job]:
@@ -177,8 +188,8 @@ def _get_settings() -> dict[str, str]:
 @contextmanager
 def _submit_jobs(
     jobs: list[Job], working_directory: Path | None, max_workers: int | None, scheduler: str | None
-) -> Iterator[dict[JobFuture, str]]:
-    """Start the jobs, and yield the key of each one's future."""
+) -> Iterator[dict[JobFuture, Job]]:
+    """Start the jobs, and yield them by their futures."""
     if not jobs:
         yield {}
         return
@@ -188,12 +199,12 @@ def _submit_jobs(
     core_count = 1 if scheduler else max(1, cpu_count() // worker_count)  # dask has one thread per core
     environment = _get_settings() | dict.fromkeys(_THREAD_VARIABLES, str(core_count))
     with _open_executor(worker_count, scheduler) as (executor, run_id), ExitStack() as stack:
-        keys_by_future = {}
+        jobs_by_future = {}
         for job in jobs:
             future = executor.submit(kernel.execute_job, job, working_directory, environment, run_id)
             stack.callback(future.cancel)
-            keys_by_future[future] = job.key
-        yield keys_by_future
+            jobs_by_future[future] = job
+        yield jobs_by_future
 
 
 @contextmanager

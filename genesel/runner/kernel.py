@@ -33,7 +33,8 @@ if TYPE_CHECKING:
 
 _LIBRARIES = ("goatools", "matplotlib", "numba", "numpy", "pandas", "scikit-learn", "scipy", "seaborn")
 # Runs after the notebook's own cells, and is then removed.
-_LAST_CELL = """import json, pathlib, genesel._utils.resources
+_LAST_CELL = """import json, pathlib, genesel._utils.parallel, genesel._utils.resources
+genesel._utils.parallel.stop_workers()
 pathlib.Path({!r}).write_text(json.dumps(genesel._utils.resources.inputs_read, default=str))"""
 # The errors of a cell that a command prints without the cell. joblib raises the last if a worker is killed.
 _USER_ERRORS = {
@@ -80,7 +81,7 @@ def execute_job(
     NotebookError
         If a cell fails. Its cause is the cell's `InputError`, `DownloadError` or `MemoryError`, if any.
     """
-    with tempfile.TemporaryDirectory(prefix="genesel-") as temporary_name:
+    with tempfile.TemporaryDirectory(prefix="genesel-", ignore_cleanup_errors=True) as temporary_name:
         temporary = Path(temporary_name)
         staging, working_directory = temporary / "report", working_directory or temporary
         staging.mkdir()
@@ -132,6 +133,7 @@ def execute_job(
         {"title": job.notebook.title, "finding": "", "cover": None}
         | json.loads(files.pop(RECORD_FILE, b"{}"))
         | {
+            "experiment": job.experiment,
             "notice": job.notice,
             "notebook": job.notebook.path.name,
             "command": job.command,

@@ -38,6 +38,7 @@ class Job:
     """
 
     notebook: Notebook
+    experiment: str
     name: str
     parameters: dict[str, object]
     notice: str = ""
@@ -45,7 +46,7 @@ class Job:
 
     @property
     def key(self) -> str:
-        return f"{self.notebook.path.stem}/{self.name}"
+        return f"{self.experiment}/{self.name}"
 
     def find_input_paths(self, working_directory: Path) -> list[Path]:
         """Return the existing paths that the parameters name, and those that a dataset file names."""

@@ -15,6 +15,7 @@ import mistune
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
 
 from genesel._utils.errors import format_command_options
+from genesel._utils.resources import write_atomically
 from genesel.reporting import store
 
 MAX_PAGE_BYTES = 4_900_000  # a download that would exceed it is compressed, or else linked
@@ -52,6 +53,7 @@ def write_page(directory: Path, *, in_index: bool) -> None:
         introduction, *parts = re.split(r"<h2>(.*?)</h2>", re.sub(r"<h1>.*?</h1>", "", body, count=1))
         sections = [pair for pair in zip(parts[::2], parts[1::2], strict=True) if _has_content(pair[1])]
         downloads = [name for name in names if not name.endswith((".ipynb", ".png"))]
+        downloads = [name for name in downloads if name not in record.get("private", ())]
         parameters = dict(record["parameters"])
         if parameters.get("expression") and ("panel" not in parameters or parameters["panel"]):
             parameters.pop("dataset", None)  # the notebook's default, which was not read
@@ -68,9 +70,7 @@ def write_page(directory: Path, *, in_index: bool) -> None:
             page = format_command_options(page)
         for name in record["files"].keys() - names:  # the SVG files of a fresh clone
             page = page.replace(_format_link(name), "")
-        store.write_atomically(
-            page_path, _embed_files(page, [directory / name for name in downloads]).encode()
-        )
+        write_atomically(page_path, _embed_files(page, [directory / name for name in downloads]).encode())
 
 
 def write_index(directory: Path, planned_keys: list[str]) -> Path:
@@ -87,7 +87,7 @@ def write_index(directory: Path, planned_keys: list[str]) -> Path:
                 experiments.setdefault(experiment, []).append({**record, "name": name, "url": quote(key)})
         for name in (store.PAGE_FILE, "README.md"):
             text = _templates.get_template(f"{name}.j2").render(experiments=experiments, digest="")
-            store.write_atomically(directory / name, text.encode())
+            write_atomically(directory / name, text.encode())
     return directory / store.PAGE_FILE
 
 

@@ -120,7 +120,7 @@ def _expand_entry(entry: _Entry, directory: Path) -> Iterator[Job]:
         name = _get_dataset_name(dataset, directory) if dataset else "all"
         if entry.id is not None:
             name = f"{entry.id}-{name}" if len(variants) > 1 else str(entry.id)
-        yield Job(notebook, name, parameters)
+        yield Job(notebook, notebook.path.stem, name, parameters)
 
 
 def _get_dataset_name(dataset: object, directory: Path) -> str:

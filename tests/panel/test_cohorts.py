@@ -88,7 +88,7 @@ def test_copies_in_two_cohorts_are_never_trained_and_tested_on(cohorts):
     raw = cohorts["b"].raw.copy()
     raw.iloc[:3] = cohorts["a"].raw.iloc[5:8].round(2).to_numpy()
     study = gs.combine(cohorts | {"b": gs.Study(raw, get_labels(cohorts["b"]), "none")})
-    assert study.notes[-1].startswith("3 samples are in two cohorts")
+    assert study.notes[-1].startswith("Samples in two cohorts")
     train, _ = gs.evaluate(study, jobs=1).splits[1]
     assert set(range(60)) - set(train) == {5, 6, 7}
 

@@ -294,17 +294,19 @@ def test_predictive_values_follow_bayes_rule():
     ]
 
 
-def test_characteristics_count_levels_and_omit_ids_and_recodings():
+def test_characteristics_count_levels_and_omit_unused_columns():
     y = np.repeat(["control", "case"], 10)
     annotations = {
         "age": [*range(41, 60), None],
         "sex": [*"FFFM"] * 5,
         "status": y,
-        "id": [f"p{i}" for i in range(20)],
+        "unused": [*"ab"] * 10,
     }
     X = np.random.default_rng(0).normal(size=(20, 5))
     table = tabulate_characteristics(
-        gs.Study(X, y, "none", batches="none", samples=pd.DataFrame(annotations))
+        gs.Study(
+            X, y, samples=pd.DataFrame(annotations), covariates=pd.DataFrame(annotations)[["age", "sex"]]
+        )
     )
     assert table.set_index("Characteristic")["case"].to_dict() == {
         "Samples": "10",

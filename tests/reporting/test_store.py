@@ -33,11 +33,9 @@ def test_publishing_replaces_only_its_own_unedited_files():
 @pytest.mark.parametrize("write_count", range(4))
 def test_publishing_that_was_interrupted_is_repaired(monkeypatch, write_count):
     store.publish(Path("o"), {"a.tsv": b"1"}, {})
-    write, remaining_writes = store.write_atomically, iter(range(write_count))
+    write, remaining_writes = Path.replace, iter(range(write_count))
     with monkeypatch.context() as patch, pytest.raises(StopIteration):
-        patch.setattr(
-            store, "write_atomically", lambda *arguments: (next(remaining_writes), write(*arguments))
-        )
+        patch.setattr(Path, "replace", lambda *arguments: (next(remaining_writes), write(*arguments)))
         store.publish(Path("o"), {"a.tsv": b"2", "b.tsv": b"2"}, {})
     store.publish(Path("o"), {"a.tsv": b"3"}, {})
     assert read_files(Path("o")).keys() == {"a.tsv", "report.json"}

@@ -19,7 +19,7 @@ MAX_CHARACTERISTICS = 25
 def show_study(report: Report, analysis: Analysis) -> None:
     """What was read and inferred, the samples' characteristics, and their principal components."""
     study, recipe = analysis.study, analysis.pipeline.preprocessor.recipe
-    facts = study.describe() | ({} if recipe == study.recipe else {"Transform": str(recipe)})
+    facts = study.describe(public=True) | ({} if recipe == study.recipe else {"Transform": str(recipe)})
     if study.cohorts is not None:
         facts["Transform"] = "that of each cohort"
     facts |= {name: format_command_options(text) for name, text in facts.items() if name.startswith("Note")}
@@ -36,11 +36,11 @@ def show_study(report: Report, analysis: Analysis) -> None:
 
 
 def tabulate_characteristics(study: Study) -> pd.DataFrame:
-    """The covariates, cohorts, batches and other annotations of all samples and of each outcome group."""
+    """The covariates, cohorts and batches of all samples and of each outcome group."""
     groups = group_by_outcome(study)
     masks = [np.ones(len(groups), dtype=bool), *(groups == name for name in groups.categories)]
     design = {"cohort": study.cohorts, "batch": study.batches}
-    columns = [*study.covariates.items(), *study.samples.items(), *design.items()]
+    columns = [*study.covariates.items(), *design.items()]
     rows, partitions = (
         [["Samples", *(str(mask.sum()) for mask in masks)]],
         {pd.factorize(groups)[0].tobytes()},

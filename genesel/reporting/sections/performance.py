@@ -122,11 +122,14 @@ def show_performance(report: Report, analysis: Analysis) -> None:
                 and tests.size().min() >= MIN_REPEATS_FOR_LABEL_CHECK
             ):
                 report.say(
-                    "Misclassified in every repeat, so worth checking for a wrong label: {}.",
-                    format_items(samples.index[is_always_wrong], 15),
+                    "Misclassified in every repeat, so worth checking for a wrong label: {} samples.",
+                    is_always_wrong.sum(),
                 )
     report.table(
-        "samples", samples, "Each sample's out-of-fold result; the score is that of genesel predict.", rows=0
+        "samples",
+        samples,
+        "Each sample's out-of-fold result; the score is that of genesel predict.",
+        private=True,
     )
 
 

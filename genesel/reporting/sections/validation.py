@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from genesel._utils.errors import format_items
+from genesel._utils.errors import get_public_text
 from genesel.datasets import load
 from genesel.inputs import load_study
 from genesel.outcomes import Predictions, compute_confusion_matrix
@@ -62,7 +62,7 @@ def show_validation(report: Report, validation: Validation) -> None:
         study.name,
         len(study.outcome),
         study.outcome.describe(),
-        " ".join(study.notes),
+        " ".join(map(get_public_text, study.notes)),
     )
     summary = validation.summary.rename(TITLES)
     table = format_intervals(summary, [], validation.metrics).rename(columns=format_axis_label).T
@@ -156,15 +156,15 @@ def show_validation_inputs(report: Report, validation: Validation) -> None:
     with report.details("The panel's genes"):
         report.table("panel", genes[columns], "Each gene's weight, and how it was found in this cohort.")
     rows = [
-        (TITLES[mode], reason, len(samples), format_items(samples, 6))
+        (TITLES[mode], reason, len(samples))
         for mode, result in validation.results.items()
         for reason, samples in result.table.groupby("note").groups.items()
         if reason
     ]
     if rows:
-        table = pd.DataFrame(rows, columns=["Result", "Reason", "Count", "Samples"])
+        table = pd.DataFrame(rows, columns=["Result", "Reason", "Count"])
         report.table("withheld", table, "The samples whose call is withheld.")
-    report.table("predictions", predictions, "Each sample's outcome and results.", rows=0)
+    report.table("predictions", predictions, "Each sample's outcome and results.", private=True)
 
 
 def _get_predictions(validation: Validation) -> dict[str, Predictions]:
