@@ -9,9 +9,10 @@ import numpy as np
 import genesel as gs
 from benchmarks.differential import time_in_r
 from benchmarks.harness import Row, compare, load_study
+from genesel._utils.arrays import make_read_only
 from genesel.methods import METHODS
 from genesel.outcomes import Outcome, Survival
-from genesel.selection.training import TrainingData, make_read_only
+from genesel.selection.training import TrainingData
 
 COHORTS = ("srbct", "scanb", "lymphoma-chop", "scanb-survival", "riboflavin", "liver-toxicity")
 SIMULATIONS = ("20 x 500", "100 x 20,000", "5,000 x 2,000")

@@ -9,7 +9,7 @@ __version__ = "0.2.0"
 _MODULES = {
     "Continuous": "outcomes",
     "InputError": "_utils.errors",
-    "Panel": "panel",
+    "Panel": "panel.model",
     "Recipe": "preprocessing.recipe",
     "Report": "reporting.report",
     "Study": "study",
@@ -18,11 +18,11 @@ _MODULES = {
     "combine": "cohorts",
     "connect_scheduler": "_utils.parallel",
     "differential_expression": "differential",
-    "evaluate": "validation",
+    "evaluate": "validation.evaluation",
     "go_similarity": "knowledge.similarity",
     "load": "datasets",
     "load_study": "inputs",
-    "permutation_test": "validation",
+    "permutation_test": "validation.permutation",
     "read": "readers",
     "selector": "methods",
 }

@@ -5,9 +5,11 @@ import functools
 import gc
 import inspect
 import io
+import itertools
 import shlex
 import sys
 from collections.abc import Callable, Iterable
+from dataclasses import Field, fields
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -15,6 +17,7 @@ import typer
 
 from genesel import __version__
 from genesel._utils.errors import DownloadError, InputError, format_command_options
+from genesel.options import LAYOUT_OPTIONS, ReadOptions, declare_option
 from genesel.runner import GC_THRESHOLD, NotebookError
 
 INTERRUPTED_STATUS = 130  # typer's exit status after Ctrl-C
@@ -23,56 +26,17 @@ app = typer.Typer(
 )
 
 
-def _declare_text(metavar: str, description: str, *names: str) -> object:
-    return Annotated[str | None, typer.Option(*names, metavar=metavar, help=description)]
-
-
-def _declare_repeated(metavar: str, description: str, *names: str) -> object:
-    return Annotated[
-        list[str] | None, typer.Option(*names, metavar=metavar, help=f"{description} Repeatable.")
-    ]
-
-
-def _declare_flag(name: str, description: str) -> object:
-    return Annotated[bool | None, typer.Option(name, help=description)]
-
-
-# Options that pass through to the library, under the names of their Python arguments. Each defaults to None.
-LAYOUT_OPTIONS = {
-    "annotation": _declare_text("FILE", "The probes' genes, or a platform such as GPL96."),
-    "orientation": _declare_text("NAME", "genes-in-rows or genes-in-columns; by default inferred."),
-    "id_column": _declare_text("COLUMN", "The column with the feature ids; by default inferred."),
-    "layer": _declare_text("NAME", "The layer of an h5ad file."),
-    "species": _declare_text("NAME", "Such as human or mouse; by default inferred."),
-}
-READ_OPTIONS = {
-    "labels": _declare_text("FILE", "A sample sheet or a CLS file."),
-    "label": _declare_text("COLUMN", "The column, row or characteristic with the classes."),
-    "positive": _declare_text("CLASS", "The class to detect; without --negative, against all others."),
-    "negative": _declare_text("CLASS", "The class to compare it with."),
-    "time": _declare_text("COLUMN", "Survival: the follow-up time."),
-    "event": _declare_text("COLUMN", "Survival: whether the event occurred."),
-    "continuous": _declare_text("COLUMN", "A continuous outcome."),
-    "covariates": _declare_repeated("COLUMN", "A covariate to adjust for.", "--covariate"),
-    "group": _declare_text("COLUMN", "Each sample's patient, or none; by default inferred."),
-    "group_pattern": _declare_text("REGEX", "Its first group captures the patient."),
-    "batch": _declare_repeated("COLUMN", "Each sample's batch, or none; by default inferred."),
-    "housekeeping": _declare_repeated("GENE", "A reference gene for normalisation."),
-    "transform": _declare_text(
-        "NAME", "auto (the default), counts, intensities, proteins, ct, asinh, log10 or none."
-    ),
-    "mygene": _declare_flag("--mygene", "Send gene ids to mygene.info for names and summaries."),
-    **LAYOUT_OPTIONS,
-}
+# Options that pass through to the library, under the names of their Python arguments.
+READ_OPTIONS = {option.name: option for option in fields(ReadOptions)}
 PREDICT_OPTIONS = {
-    "covariates": _declare_text("FILE", "A sample sheet with the panel's covariates."),
-    "recenter": _declare_flag("--recenter", "Centre each gene on these samples, as for another platform."),
-    **LAYOUT_OPTIONS,
+    "covariates": declare_option("FILE", "A sample sheet with the panel's covariates."),
+    "recenter": declare_option("", "Centre each gene on these samples, as for another platform.", False),
+    **{name: READ_OPTIONS[name] for name in LAYOUT_OPTIONS},
 }
 CONSTRAINT_OPTIONS = {
-    "candidates": _declare_text("FILE", "Select only among the genes in this file."),
-    "include": _declare_repeated("GENE", "A gene that is always selected."),
-    "exclude": _declare_repeated("GENE", "A gene that is never selected."),
+    "candidates": declare_option("FILE", "Select only among the genes in this file."),
+    "include": declare_option("GENE", "A gene that is always selected.", ()),
+    "exclude": declare_option("GENE", "A gene that is never selected.", ()),
 }
 
 _EXPRESSION_HELP = "An expression file, a dataset file (.yml) or the name of a data set."
@@ -93,29 +57,31 @@ Force = Annotated[bool, typer.Option("--force", help="Also run reports that are 
 Only = Annotated[str | None, typer.Option(metavar="PATTERN", help="Such as 'chen-*' or '*/colon'.")]
 
 
-def _register_command(shared_options: dict[str, object]) -> Callable[[Callable[..., None]], object]:
-    """Register a command whose `**options` receives those of `shared_options` that the user passed."""
+def _register_command(options: dict[str, Field]) -> Callable[[Callable[..., None]], object]:
+    """Register a command whose `**options` receives those of `options` that the user passed."""
 
     def register(function: Callable[..., None]) -> object:
         @functools.wraps(function)
         def run_command(**arguments: object) -> None:
-            for name in shared_options:
-                value = arguments.pop(name)
-                if value not in (None, []):
-                    is_single_batch = name == "batch" and isinstance(value, list) and len(value) == 1
-                    arguments[name] = value[0] if is_single_batch else value  # type: ignore[index]
-            function(**arguments)
+            function(**{k: v for k, v in arguments.items() if k not in options or v not in (None, [])})
 
         *parameters, _ = inspect.signature(function).parameters.values()
-        parameters += [
-            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
-            for name, annotation in shared_options.items()
-        ]
-        run_command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        parameters += itertools.starmap(_declare_parameter, options.items())
+        vars(run_command)["__signature__"] = inspect.Signature(parameters)
         run_command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         return app.command()(run_command)
 
     return register
+
+
+def _declare_parameter(name: str, option: Field) -> inspect.Parameter:
+    kind, suffix = {(): (list[str], " Repeatable."), False: (bool, "")}.get(option.default, (str, ""))
+    flag = "--" + (name.removesuffix("s") if suffix else name).replace("_", "-")
+    details = typer.Option(
+        flag, metavar=option.metadata["metavar"] or None, help=option.metadata["help"] + suffix
+    )
+    annotation: Any = Annotated[kind | None, details]
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
 
 
 @app.callback(invoke_without_command=True)
@@ -164,7 +130,7 @@ def fetch() -> None:
     for number, name in enumerate(names := resources.load_registry(), 1):
         print(f"[{number}/{len(names)}] {name}", file=sys.stderr)
         try:
-            resources.fetch(name, progress=True)
+            resources.fetch(name)
         except DownloadError as error:
             failures.append(str(error))
     if failures:
@@ -173,7 +139,7 @@ def fetch() -> None:
 
 
 @_register_command(
-    READ_OPTIONS | {"genes": _declare_text("FILE", "Test this fixed signature.")} | CONSTRAINT_OPTIONS
+    READ_OPTIONS | {"genes": declare_option("FILE", "Test this fixed signature.")} | CONSTRAINT_OPTIONS
 )
 def analyze(
     context: typer.Context,
@@ -185,6 +151,7 @@ def analyze(
     seed: Seed = 0,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
+    notebook: Annotated[str, typer.Option(metavar="FILE", help="Your edited copy of analyze.ipynb.")] = "",
     **options: object,
 ) -> None:
     """Make a gene panel from your data, with a report on how far to trust it."""
@@ -200,7 +167,12 @@ def analyze(
         "scheduler": scheduler,
     }
     _run_report(
-        context, "analyze", parameters, out, ["panel.json", "genes.tsv", "samples.tsv", "summary.tsv"]
+        context,
+        "analyze",
+        parameters,
+        out,
+        ["panel.json", "genes.tsv", "samples.tsv", "summary.tsv"],
+        notebook,
     )
 
 
@@ -245,7 +217,7 @@ def select(
 @_register_command(PREDICT_OPTIONS)
 def predict(panel: PanelFile, expression: Expression, **options: Any) -> None:
     """Apply a panel to new samples, and print one row for each as TSV."""
-    from genesel.panel import Panel
+    from genesel.panel.model import Panel
     from genesel.reporting.tables import to_tsv
 
     result = Panel.load(panel).predict(expression, **options)
@@ -254,13 +226,18 @@ def predict(panel: PanelFile, expression: Expression, **options: Any) -> None:
 
 
 def _run_report(
-    context: typer.Context, notebook: str, parameters: dict[str, object], out: Path, expected_files: list[str]
+    context: typer.Context,
+    name: str,
+    parameters: dict[str, object],
+    out: Path,
+    files: list[str],
+    source: str = "",
 ) -> None:
     from genesel.runner.batch import run_notebook
 
     command = _format_command(context)
-    page, finding = run_notebook(notebook, parameters, out, command=command, expected_files=expected_files)
-    print(format_command_options(finding))
+    page, finding = run_notebook(name, parameters, out, command=command, expected_files=files, source=source)
+    print(finding)
     print("Open", page)
 
 

@@ -1,23 +1,18 @@
 """Join several studies by gene, and compare their cohorts."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from functools import reduce
 from itertools import permutations
-from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 
+from genesel._utils.arrays import standardize_features
 from genesel._utils.errors import InputError, format_items, get_public_text, make_sample_note
-from genesel._utils.frames import unique_ids
-from genesel.design.duplicates import merge_groups
-from genesel.design.fingerprints import Fingerprints
-from genesel.outcomes import Continuous, Outcome, Predictions, Survival, encode_labels
+from genesel._utils.frames import get_gene_names, unique_ids
+from genesel.design.duplicates import Fingerprints, merge_groups
 from genesel.outcomes.metrics import compute_t_quantile
-from genesel.pipeline.panel_preprocessor import choose_panel_recipe
-from genesel.preprocessing.adjustment import compute_observed_means
-from genesel.preprocessing.recipe import Recipe, infer_transform
+from genesel.preprocessing.recipe import Recipe
+from genesel.preprocessing.transforms import infer_transform
 from genesel.study import Study
 from genesel.validation.evaluation import Evaluation, MethodKey, flatten_estimates
 
@@ -25,30 +20,7 @@ MIN_COHORT_SIZE = 6  # fewer samples do not give a gene's mean and SD
 MIN_SHARED_GENES = 2
 
 
-class CombinedStudy(Study):
-    """The result of `combine`: each gene has mean 0 and SD 1 in each cohort.
-
-    Attributes
-    ----------
-    sources : dict
-        The original studies by cohort name.
-    origins : DataFrame
-        Each sample's `cohort`, and its `row` in that study.
-    """
-
-    sources: dict[str, Study]
-    origins: pd.DataFrame
-
-    def __getitem__(self, selection: ArrayLike | slice) -> Self:
-        subset = object.__new__(type(self))
-        vars(subset).update(vars(super().__getitem__(selection)), sources=self.sources)
-        subset.origins = self.origins.loc[subset.X.index]
-        if subset.origins["cohort"].nunique() == 1:
-            subset.cohorts = None
-        return subset
-
-
-def combine(studies: Mapping[str, Study] | Sequence[Study]) -> CombinedStudy:
+def combine(studies: Mapping[str, Study] | Sequence[Study]) -> Study:
     """Join studies of one outcome on the genes that all of them measure.
 
     Each study keeps its own preprocessing, and each gene is then standardised within each study, without
@@ -59,64 +31,86 @@ def combine(studies: Mapping[str, Study] | Sequence[Study]) -> CombinedStudy:
     studies : dict or list of Study
         By cohort name; in a list, each study's own name is used.
     """
+    sources = _name_sources(studies)
+    items = list(sources.values())
+    keys = dict(zip(sources, map(get_gene_keys, sources.values()), strict=True))
+    outcome = max((study.outcome for study in items), key=lambda outcome: len(outcome.classes))
+    outcome = outcome.concat([study.outcome for study in items])
+    genes = _find_shared_genes(sources, keys)
+    samples = pd.concat({name: study.samples for name, study in sources.items()}, join="inner")
+    cohorts, ids = (samples.index.get_level_values(level).astype(str) for level in (0, 1))
+    index = pd.Index(unique_ids(cohorts + ":" + ids if ids.has_duplicates else ids), name="sample")
+    raw, values = {}, []
+    for name, study in sources.items():
+        raw[name] = collapse_probes(study.raw.to_numpy(), keys[name], genes)
+        logs = collapse_probes(compute_log_matrix(study), keys[name], genes)
+        is_constant = np.fmax.reduce(raw[name]) == np.fmin.reduce(raw[name])  # it varies only by size factor
+        values.append(standardize_features(np.where(is_constant, 0.0, logs)))
+    notes = [f"{len(genes):,} genes are in all cohorts. Each is standardised within each cohort."]
+    notes += [f"{name}: {get_public_text(note)}" for name, study in sources.items() for note in study.notes]
+    groups = _join_labels(sources, "groups", index)
+    if copies := _find_copies(raw, genes, cohorts.to_numpy()):
+        groups = groups.groupby(merge_groups(pd.factorize(groups)[0], copies)).transform("first")
+        pairs = (f"{index[first]} = {index[second]}" for first, second in copies)
+        notes.append(make_sample_note("Samples in two cohorts, which are never trained and tested on", pairs))
+    batches, table = _join_labels(sources, "batches", cohorts), items[0].features.set_axis(keys[cohorts[0]])
+    combined = Study(
+        pd.DataFrame(np.vstack(values), index, genes),
+        outcome,
+        "none" if groups.is_unique else groups.to_numpy(),
+        batches="none" if batches.nunique() == len(items) else batches.to_numpy(),
+        covariates=pd.concat([study.covariates for study in items]).set_axis(index),
+        cohorts=cohorts.to_numpy(),
+        features=table[~table.index.duplicated()].loc[genes].assign(name=genes),
+        samples=samples.set_axis(index),
+        name=" + ".join(sources),
+        notes=notes,
+    )
+    return combined.replace(sources=sources, source_rows=np.concatenate([np.arange(len(s.X)) for s in items]))
+
+
+def _name_sources(studies: Mapping[str, Study] | Sequence[Study]) -> dict[str, Study]:
+    """The studies by cohort name, if they can be combined."""
     items = list(studies.values() if isinstance(studies, Mapping) else studies)
     if len(items) < 2 or not all(isinstance(study, Study) for study in items):
         raise InputError("combine takes two or more studies, in a dict or a list.")
     names = unique_ids(map(str, studies) if isinstance(studies, Mapping) else (s.name for s in items))
-    sources = dict(zip(names, items, strict=True))
-    if nested := [name for name, study in sources.items() if study.cohorts is not None]:
-        raise InputError(f"{nested[0]} already has cohorts. Pass each of them to combine on its own.")
-    outcome, keys = _join_outcomes(sources), {name: get_gene_keys(study) for name, study in sources.items()}
-    genes = np.array(sorted(reduce(set.intersection, map(set, keys.values())) - {""}), dtype=object)
+    for name, study in zip(names, items, strict=True):
+        if study.cohorts is not None:
+            raise InputError(f"{name} already has cohorts. Pass each of them to combine on its own.")
+        if unshared := set(study.covariates) ^ set(items[0].covariates):
+            raise InputError(
+                f"Not all cohorts have the covariates {format_items(unshared)}. Give each the same ones."
+            )
+        check_cohort_size(name, len(study.X))
+    return dict(zip(names, items, strict=True))
+
+
+def _find_shared_genes(sources: Mapping[str, Study], keys: Mapping[str, np.ndarray]) -> np.ndarray:
+    genes = np.array(sorted(set.intersection(*map(set, keys.values())) - {""}), dtype=object)
     if len(genes) < MIN_SHARED_GENES:
         examples = "; ".join(f"{name}: {format_items(s.X.columns[:3])}" for name, s in sources.items())
         raise InputError(
             f"The cohorts share {len(genes)} genes ({examples}). Check their species, or give the genes of "
             "their probes with `annotation=`."
         )
-    origins = pd.DataFrame(
-        [(name, row, str(sample)) for name, s in sources.items() for row, sample in enumerate(s.X.index)],
-        columns=["cohort", "row", "sample"],
-    )
-    prefixes = origins["cohort"] + ":" if origins["sample"].duplicated().any() else ""
-    index = origins.index = pd.Index(unique_ids(prefixes + origins.pop("sample")), name="sample")
-    raw = {name: collapse_probes(s.raw.to_numpy(), keys[name], genes) for name, s in sources.items()}
-    values = []
-    for name, study in sources.items():
-        logs = collapse_probes(compute_log_matrix(study), keys[name], genes)
-        is_constant = np.fmax.reduce(raw[name]) == np.fmin.reduce(raw[name])  # it varies only by size factor
-        values.append(standardize_features(np.where(is_constant, 0.0, logs), name))
+    return genes
 
-    notes = [f"{len(genes):,} genes are in all cohorts. Each is standardised within each cohort."]
-    notes += [f"{name}: {get_public_text(note)}" for name, study in sources.items() for note in study.notes]
-    groups = _join_labels(origins, [study.groups for study in items], index.to_series())
-    if copies := _find_copies(raw, genes, origins["cohort"].to_numpy()):
-        labels = index.to_numpy() if groups is None else groups
-        codes = merge_groups(pd.factorize(labels)[0], copies)
-        groups = pd.Series(labels).groupby(codes).transform("first").to_numpy()
-        pairs = (f"{index[first]} = {index[second]}" for first, second in copies)
-        notes.append(make_sample_note("Samples in two cohorts, which are never trained and tested on", pairs))
-    covariates = pd.concat([study.covariates for study in items]).set_axis(index)
-    if partial := [name for name in covariates if not all(name in study.covariates for study in items)]:
-        raise InputError(
-            f"Not all cohorts have the covariates {format_items(partial)}. Give each the same ones."
-        )
-    batches = _join_labels(origins, [study.batches for study in items], origins["cohort"])
-    table = items[0].features.set_axis(keys[names[0]])
-    combined = CombinedStudy(
-        pd.DataFrame(np.vstack(values), index, genes),
-        outcome,
-        "none" if groups is None else groups,
-        batches="none" if batches is None else batches,
-        covariates=covariates,
-        cohorts=origins["cohort"],
-        features=table[~table.index.duplicated()].loc[genes].assign(name=genes),
-        samples=pd.concat([study.samples for study in items], join="inner").set_axis(index),
-        name=" + ".join(names),
-        notes=notes,
-    )
-    combined.sources, combined.origins = sources, origins
-    return combined
+
+def _join_labels(sources: Mapping[str, Study], attribute: str, default: pd.Index) -> pd.Series:
+    """The cohorts' subjects or batches, prefixed by the cohort's name; `default` in a cohort without any."""
+    parts = [
+        pd.Series(None, study.X.index, object) if labels is None else f"{name}:" + labels.astype(str)
+        for name, study in sources.items()
+        for labels in [getattr(study, attribute)]
+    ]
+    return pd.concat(parts, ignore_index=True).fillna(pd.Series(default))
+
+
+def check_cohort_size(name: object, sample_count: int) -> None:
+    """Raise `InputError` if a cohort is too small to be standardised."""
+    if sample_count < MIN_COHORT_SIZE:
+        raise InputError(f"Standardising the genes of {name} needs at least {MIN_COHORT_SIZE} samples.")
 
 
 def estimate_by_cohort(evaluation: Evaluation, method: MethodKey) -> pd.DataFrame:
@@ -124,8 +118,7 @@ def estimate_by_cohort(evaluation: Evaluation, method: MethodKey) -> pd.DataFram
     study, predictions, rows = evaluation.study, evaluation.get_predictions(method), []
     cohorts = _get_cohorts(study)
     for name in dict.fromkeys(cohorts[predictions.indices]):
-        part = Predictions(*(values[cohorts[predictions.indices] == name] for values in predictions))
-        part = part._replace(folds=part.folds - part.folds[0])
+        part = predictions.take(cohorts[predictions.indices] == name)
         estimates = study.outcome.estimate_metrics(part, evaluation.structure, cross_validated=False)
         rows.append({"cohort": name, "samples": np.sum(cohorts == name)} | flatten_estimates(estimates))
     return pd.DataFrame(rows)
@@ -143,7 +136,7 @@ def estimate_gene_effects(study: Study, features: Iterable[str]) -> pd.DataFrame
     for name in names:
         members = np.flatnonzero(cohorts == name)
         residuals = study.outcome.take(members).compute_residuals()
-        scores = [np.nan_to_num(standardize_features(part, name)) for part in (values[members], residuals)]
+        scores = [np.nan_to_num(standardize_features(part)) for part in (values[members], residuals)]
         correlations.append(
             np.where(np.ptp(residuals, axis=0) > 1e-9, scores[0].T @ scores[1], np.nan) / len(members)
         )
@@ -151,7 +144,7 @@ def estimate_gene_effects(study: Study, features: Iterable[str]) -> pd.DataFrame
     components = np.abs(np.nansum(np.array(correlations).T * sizes, axis=2)).argmax(axis=0)
     for column, (feature, component) in enumerate(zip(features, components, strict=True)):
         gene = study.features.loc[feature, "symbol"] or feature
-        target = {"class": study.classes[component]} if len(study.classes) > 2 else {}
+        target = {"class": study.classes[component]} if residuals.shape[1] > 1 else {}
         for name, table, size in zip(names, correlations, sizes, strict=True):
             fisher_z = np.arctanh(np.clip(table[column, component], -0.999999, 0.999999))
             half_width = compute_t_quantile(size) / np.sqrt(max(size - 3, 1))
@@ -163,9 +156,8 @@ def estimate_gene_effects(study: Study, features: Iterable[str]) -> pd.DataFrame
 
 def get_gene_keys(study: Study) -> np.ndarray:
     """Each feature's gene. Where most have none, the feature's own name stands for it; otherwise ""."""
-    symbols = study.features["symbol"].to_numpy(dtype=object)
-    uses_names = np.mean(symbols != "") <= 0.5
-    return np.where((symbols == "") & uses_names, np.array(study.feature_names, dtype=object), symbols)
+    symbols = study.features["symbol"]
+    return (get_gene_names(study.features) if np.mean(symbols != "") <= 0.5 else symbols).to_numpy(object)
 
 
 def collapse_probes(
@@ -181,73 +173,16 @@ def collapse_probes(
 
 def compute_log_matrix(study: Study) -> np.ndarray:
     """The study's preprocessed values. Unlogged values that its recipe leaves as they are get a log scale."""
-    raw, recipe = study.raw.to_numpy(), choose_panel_recipe(study)
+    raw, recipe = study.raw.to_numpy(), study.recipe.make_portable(study.raw.to_numpy())
     if not recipe.changes_values and infer_transform(raw) != "none":
         recipe = Recipe.suited_to(raw)
     return study.X.to_numpy() if recipe == study.recipe else recipe.apply(raw)
-
-
-def standardize_features(
-    values: np.ndarray, cohort: object, reference: np.ndarray | None = None
-) -> np.ndarray:
-    """Give each column mean 0 and SD 1 in the `reference` rows, by default all. A constant one becomes 0."""
-    reference = values if reference is None else reference
-    if len(reference) < MIN_COHORT_SIZE:
-        raise InputError(f"Standardising the genes of {cohort} needs at least {MIN_COHORT_SIZE} samples.")
-    means = compute_observed_means(reference)
-    deviations = np.sqrt(compute_observed_means((reference - means) ** 2))
-    return (values - means) / np.where(deviations > 1e-9, deviations, np.inf)
-
-
-def match_classes(names: Sequence[str], classes: Sequence[str]) -> np.ndarray:
-    """Each name's index in `classes`, or -1. Case and the spelling of "tumour" do not matter.
-
-    >>> match_classes(["Tumor", "adenoma"], ["normal", "tumour"]).tolist()
-    [1, -1]
-    """
-    codes = {name.casefold().replace("tumour", "tumor"): code for code, name in enumerate(classes)}
-    codes |= {name: code for code, name in enumerate(classes)}
-    return np.array([codes.get(n, codes.get(n.casefold().replace("tumour", "tumor"), -1)) for n in names])
 
 
 def _get_cohorts(study: Study) -> np.ndarray:
     if study.cohorts is None:
         raise InputError("The study has no cohorts. Make one with gs.combine.")
     return study.cohorts.to_numpy()
-
-
-def _join_outcomes(sources: Mapping[str, Study]) -> Outcome:
-    widest = max(sources.values(), key=lambda study: len(study.classes))
-    frames = []
-    for name, study in sources.items():
-        frame, codes = study.outcome.to_frame(), match_classes(study.classes, widest.classes)
-        if list(frame) != list(widest.outcome.to_frame()) or np.any(codes < 0):
-            raise InputError(
-                f"The cohorts must have one outcome with the same class names, but {name} has "
-                f"{study.outcome.describe()}, and another has {widest.outcome.describe()}."
-            )
-        frames.append(frame.assign(code=codes[study.outcome.codes]) if study.classes else frame)
-    joined = {name: column.to_numpy() for name, column in pd.concat(frames).items()}
-    if widest.classes:
-        return encode_labels(pd.Series(np.array(widest.classes)[joined["code"]]), widest.classes)
-    names = {study.outcome.name for study in sources.values()}
-    shared_name = names.pop() if len(names) == 1 else None
-    if "time" in joined:
-        return Survival(joined["time"], joined["event"], name=shared_name)
-    return Continuous(joined["value"], name=shared_name)
-
-
-def _join_labels(
-    origins: pd.DataFrame, columns: Sequence[pd.Series | None], default: pd.Series
-) -> np.ndarray | None:
-    """The cohorts' subjects or batches, prefixed by the cohort's name; `default` in a cohort without any."""
-    if all(column is None for column in columns):
-        return None
-    labels = default.to_numpy(dtype=object, copy=True)
-    for name, column in zip(origins["cohort"].unique(), columns, strict=True):
-        if column is not None:
-            labels[origins["cohort"] == name] = [f"{name}:{label}" for label in column]
-    return labels
 
 
 def _find_copies(

@@ -1,23 +1,33 @@
-"""The registered public data sets. Their libraries are imported only when one is loaded."""
+"""The registered public data sets."""
 
 import os
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+import pandas as pd
+
 from genesel._utils.errors import InputError
-from genesel._utils.resources import fetch, get_bundled_path
+from genesel._utils.resources import PathLike, fetch, get_bundled_path
+from genesel.knowledge.genes import resolve
+from genesel.knowledge.identifiers import ACCESSION
+from genesel.knowledge.matching import load_probe_symbols
+from genesel.outcomes.continuous import Continuous
+from genesel.outcomes.survival import Survival
+from genesel.preprocessing.recipe import Recipe
+from genesel.readers import read
+from genesel.readers.dataset_file import is_dataset_file
+from genesel.readers.formats import parse_source
+from genesel.readers.genepattern import read_cls
+from genesel.readers.matrix import Hints, Matrix
+from genesel.study import Study
 
 if TYPE_CHECKING:
-    import pandas as pd
     from xarray import DataArray
 
-    from genesel.readers import Matrix
-    from genesel.study import Study
-
-__all__ = ["DATASETS", "load"]
 
 type StudyArguments = dict[str, Any]  # keyword arguments of `Study`
 DLBCL_SURVIVAL_MONTHS = 48
@@ -31,10 +41,10 @@ class Dataset(NamedTuple):
     classes: tuple[str, ...] | None  # of two, the second is positive
     recipe: tuple[str] | tuple[str, bool] | tuple[str, bool, str]  # positional arguments of `Recipe`
     platform: str | None = None
-    disease: str = ""  # a word of CancerMine's disease names; empty if the contrast is not about a cancer
+    disease: str = "cancer"  # a word of CancerMine's disease names
 
 
-def load(name: str | os.PathLike[str], *, raw: bool = False) -> Study:
+def load(name: PathLike, *, raw: bool = False) -> Study:
     """Load a registered data set, preprocessed as in its paper, or a YAML dataset file.
 
     With `raw=True` the values are not preprocessed.
@@ -42,9 +52,6 @@ def load(name: str | os.PathLike[str], *, raw: bool = False) -> Study:
     >>> load("leukemia38").X.shape
     (38, 3051)
     """
-    from genesel.preprocessing.recipe import Recipe
-    from genesel.readers import is_dataset_file, read
-    from genesel.study import Study
 
     name = os.fspath(name)
     if is_dataset_file(name):
@@ -58,8 +65,6 @@ def load(name: str | os.PathLike[str], *, raw: bool = False) -> Study:
     # Inferred groups or batches would change the papers' splits.
     arguments: StudyArguments = {"groups": "none", "batches": "none"} | dataset.read()
     if dataset.platform:
-        from genesel.knowledge.genes import resolve
-
         notes = arguments["notes"] = []
         arguments["features"] = resolve(arguments["X"].columns, platform=dataset.platform, notes=notes)
     recipe = Recipe() if raw else Recipe(*dataset.recipe)
@@ -94,8 +99,6 @@ def _read_expression_set(file: str, name: str, label: str, classes: dict[str, st
 
 def _parse_file(file: str) -> Matrix:
     """Parse a registered matrix with all of its features: the papers kept their control probes."""
-    from genesel.readers.formats import parse_source
-    from genesel.readers.matrix import Hints
 
     return parse_source(fetch(file), Hints())
 
@@ -107,25 +110,55 @@ def _read_labeled_file(file: str) -> StudyArguments:
 
 
 def _read_leukemia38() -> StudyArguments:
-    import pandas as pd
-
-    from genesel.knowledge.genes import resolve_described
 
     table = pd.read_csv(get_bundled_path("data/leukemia38.tsv.xz"), sep="\t", index_col="probe")
-    features = resolve_described(table.index, table.pop("description"))
+    features = _resolve_described(table.index, table.pop("description"))
     return {"X": table.T.rename_axis("sample"), "y": [sample[:3] for sample in table], "features": features}
 
 
 def _read_colon() -> StudyArguments:
-    from genesel.knowledge.genes import resolve_colon
 
     arguments = _read_labeled_file("colon/Colon.arff")
     patients = [abs(int(number)) for number in fetch("colon/tissues.txt").read_text().split()]
-    return arguments | {"groups": patients, "features": resolve_colon(arguments["X"].columns)}
+    return arguments | {"groups": patients, "features": _resolve_colon(arguments["X"].columns)}
+
+
+def _resolve_described(names: Iterable[str], descriptions: Iterable[str]) -> pd.DataFrame:
+    """Resolve Hu6800 probes by accession, then by descriptions such as "CST3 Cystatin C".
+
+    The first word counts only if it is in upper case and a capitalised phrase follows it.
+    """
+    words = pd.Series(list(descriptions)).str.extract(r"^([A-Z][A-Z0-9-]{2,}) [A-Z][a-z]", expand=False)
+    return _fill_unmatched(resolve(names), resolve(words.fillna(""), species="human"), "description")
+
+
+def _resolve_colon(names: Iterable[str]) -> pd.DataFrame:
+    """Resolve the accessions of Alon's colon array, many of them ESTs that no gene record lists.
+
+    Those are looked up among GPL80's probe ids, and then through the sequence that Notterman's description
+    calls them similar to.
+    """
+    features = resolve(names)
+    accessions = features["name"].str.extract(ACCESSION, expand=False).fillna("")
+    path = fetch("colon/CarcinomaNormaldatasetCancerResearch.csv")
+    described = pd.read_csv(path, usecols=[0, 1], index_col=0, encoding="utf-8-sig")["Description"].dropna()
+    similar = described.str.extract(r"similar to gb:([A-Z]\d{5})", expand=False).dropna().to_dict()
+    probes = load_probe_symbols("GPL80")
+    symbols = {match[1]: genes for probe, genes in probes.items() if (match := ACCESSION.match(probe))}
+    for keys, matched_by in ((accessions, "platform"), (accessions.map(similar).fillna(""), "similarity")):
+        on_array = resolve(" /// ".join(symbols.get(key, [])) for key in keys)
+        features = _fill_unmatched(features, _fill_unmatched(resolve(keys), on_array, ""), matched_by)
+    return features
+
+
+def _fill_unmatched(features: pd.DataFrame, others: pd.DataFrame, matched_by: str) -> pd.DataFrame:
+    """Give each feature that has no gene the gene in the same row of `others`."""
+    mask = (features["entrez"] == "") & (others["entrez"] != "")
+    features.loc[mask] = others.assign(name=features["name"], matched_by=matched_by)[mask]
+    return features
 
 
 def _read_dlbcl(*, dichotomize: bool) -> StudyArguments:
-    import pandas as pd
 
     arguments = _read_labeled_file("dlbcl/DLBCL-Stanford.arff")
     row_ids = pd.read_csv(get_bundled_path("data/dlbcl_row_ids.tsv"), sep="\t", index_col="sample")
@@ -142,7 +175,6 @@ def _read_dlbcl(*, dichotomize: bool) -> StudyArguments:
 
 
 def _build_survival(time: pd.Series, event: pd.Series, unit: str) -> StudyArguments:
-    from genesel.outcomes import Survival
 
     return {"y": Survival(time.to_numpy(float), event.to_numpy(int), name=unit)}
 
@@ -155,14 +187,12 @@ def _read_pomeroy() -> StudyArguments:
 
 
 def _read_armstrong() -> StudyArguments:
-    from genesel.readers import read_cls
 
     values = _parse_file("cohorts/Leukemia_hgu95av2.gct").values
     return {"X": values, "y": read_cls(fetch("cohorts/Leukemia.cls"))}
 
 
 def _read_srbct() -> StudyArguments:
-    import pandas as pd
 
     elements = _read_r_objects("multiclass/SRBCT.rda")["SRBCT"]
     # The prefix keeps clone numbers from being resolved as Entrez ids.
@@ -201,7 +231,6 @@ def _read_lenz(name: str) -> StudyArguments:
 
 
 def _read_riboflavin() -> StudyArguments:
-    from genesel.outcomes import Continuous
 
     # rdata cannot convert a data frame that has a matrix column.
     columns = _read_r_objects("continuous/riboflavin.RData", convert_classes=False)["riboflavin"]
@@ -210,9 +239,6 @@ def _read_riboflavin() -> StudyArguments:
 
 
 def _read_liver_toxicity() -> StudyArguments:
-    import numpy as np
-
-    from genesel.outcomes import Continuous
 
     tables = _read_r_objects("continuous/liver.toxicity.rda")["liver.toxicity"]
     log_alt = np.log10(tables["clinic"]["ALT.IU.L."].to_numpy(float))
@@ -232,7 +258,6 @@ def _read_marfan() -> StudyArguments:
 
 
 def _read_mouse_flu() -> StudyArguments:
-    import pandas as pd
 
     values = _convert_to_frame(pd.read_csv(fetch("mouse/GSE96870_counts_cerebellum.csv"), index_col=0).T)
     sheet = pd.read_csv(fetch("mouse/GSE96870_coldata_cerebellum.csv"), index_col=0).loc[values.index]
@@ -263,7 +288,7 @@ DATASETS = {
         _TISSUES, _Z_SCORE, "GPL8300", "prostate"),
     "colon": Dataset("Colon cancer (Alon 1999)", _read_colon, _TISSUES, ("log10", True), disease="colon"),
     "dlbcl": Dataset("Four-year survival in DLBCL (Alizadeh 2000)",
-        partial(_read_dlbcl, dichotomize=True), _OUTCOMES, _DLBCL_RECIPE, disease="lymphoma"),
+        partial(_read_dlbcl, dichotomize=True), _OUTCOMES, _DLBCL_RECIPE, disease="dlbcl"),
     "lymphoma-shipp": Dataset("DLBCL against follicular lymphoma (Shipp 2002)",
         partial(_read_labeled_file, "cohorts/DLBCL.csv"), ("FL", "DLBCL"), _INTENSITIES, "GPL80", "lymphoma"),
     "lung-gordon": Dataset("Mesothelioma against lung adenocarcinoma (Gordon 2002)",
@@ -298,7 +323,7 @@ DATASETS = {
     "lymphoma-rchop": Dataset("Survival in DLBCL under R-CHOP (Lenz 2008)",
         partial(_read_lenz, "rchop"), None, _AS_GIVEN, "GPL570", "lymphoma"),
     "dlbcl-survival": Dataset("Survival in DLBCL, with censoring (Alizadeh 2000)",
-        partial(_read_dlbcl, dichotomize=False), None, _DLBCL_RECIPE, disease="lymphoma"),
+        partial(_read_dlbcl, dichotomize=False), None, _DLBCL_RECIPE, disease="dlbcl"),
     "riboflavin": Dataset("Log riboflavin production rate of Bacillus subtilis (Buhlmann 2014)",
         _read_riboflavin, None, _AS_GIVEN),
     "liver-toxicity": Dataset("Log10 serum ALT in rats given acetaminophen (Bushel 2007)",

@@ -4,11 +4,14 @@ from collections.abc import Callable
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.impute import KNNImputer, SimpleImputer
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from genesel._utils.arrays import make_stratified_folds
 from genesel._utils.errors import InputError, check_integer
 
 MAX_GO_GENES = 2000  # their similarity matrix is held in memory
@@ -64,25 +67,25 @@ class FuzzyGOImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         missing_mask = np.isnan(X)
         counts = np.maximum(len(missing_mask) - missing_mask.sum(axis=0), 1)
         self.means_ = np.where(missing_mask, 0.0, X).sum(axis=0) / counts
-        centred = np.where(missing_mask, 0.0, X - self.means_)
-        self.spreads_ = np.sqrt(np.einsum("ij,ij->j", centred, centred) / counts)
-        values, observed = self._standardise(centred), (~missing_mask).astype(np.float32)
+        centered = np.where(missing_mask, 0.0, X - self.means_)
+        self.spreads_ = np.sqrt(np.einsum("ij,ij->j", centered, centered) / counts)
+        values, observed = self._standardize(centered), (~missing_mask).astype(np.float32)
         # Starting genes are spread evenly over the spreads, so the order of the columns does not matter.
         by_spread = np.argsort(-self.spreads_, kind="stable")
         starts = np.linspace(0, len(counts), min(self.clusters, len(counts)), endpoint=False).astype(int)
-        centres = values[:, by_spread[starts]]
+        centers = values[:, by_spread[starts]]
         guided = by_spread[np.argsort(counts[by_spread], kind="stable")[:MAX_GO_GENES]]
         go_similarity = self._make_go_similarity(guided)
         lengths, per_count = np.einsum("ij,ij->j", values, values), (1 / counts).astype(np.float32)
         for iteration in range(self.iterations):
-            distances = (lengths - 2 * centres.T @ values + (centres**2).T @ observed) * per_count
+            distances = (lengths - 2 * centers.T @ values + (centers**2).T @ observed) * per_count
             if go_similarity and iteration:
                 distances[:, guided] *= (1 - self.go_weight * go_similarity(self.memberships_)) ** 2
             distances = np.maximum(distances, 1e-6)
             closeness = np.maximum((distances.min(axis=0) / distances) ** (1 / (self.fuzziness - 1)), 1e-12)
             self.memberships_: np.ndarray = closeness / closeness.sum(axis=0)
-            previous, centres = centres, self._compute_centres(values, observed)
-            if np.abs(centres - previous).max() < 0.01:
+            previous, centers = centers, self._compute_centers(values, observed)
+            if np.abs(centers - previous).max() < 0.01:
                 break
         return self
 
@@ -91,14 +94,14 @@ class FuzzyGOImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         X = validate_data(self, X, dtype=np.float64, ensure_all_finite="allow-nan", reset=False)
         missing_mask = np.isnan(X)
-        values = self._standardise(np.where(missing_mask, 0.0, X - self.means_))
-        estimates = self._compute_centres(values, (~missing_mask).astype(np.float32)) @ self.memberships_
+        values = self._standardize(np.where(missing_mask, 0.0, X - self.means_))
+        estimates = self._compute_centers(values, (~missing_mask).astype(np.float32)) @ self.memberships_
         return np.where(missing_mask, self.means_ + self.spreads_ * estimates, X)
 
-    def _standardise(self, centred: np.ndarray) -> np.ndarray:
-        return (centred / np.where(self.spreads_ > 0, self.spreads_, np.inf)).astype(np.float32)
+    def _standardize(self, centered: np.ndarray) -> np.ndarray:
+        return (centered / np.where(self.spreads_ > 0, self.spreads_, np.inf)).astype(np.float32)
 
-    def _compute_centres(self, values: np.ndarray, observed: np.ndarray) -> np.ndarray:
+    def _compute_centers(self, values: np.ndarray, observed: np.ndarray) -> np.ndarray:
         """Samples x clusters: the weighted mean of each sample's observed genes."""
         weights = (self.memberships_**self.fuzziness).T
         return (values @ weights) / (observed @ weights + 1e-6)
@@ -116,3 +119,23 @@ class FuzzyGOImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+def compare_imputers(
+    values: np.ndarray, strata: np.ndarray, groups: np.ndarray, seed: int = 0
+) -> pd.DataFrame:
+    """Mask 5% of the values, and impute each of five folds from the others. Returns each imputer's errors."""
+    rng = np.random.default_rng(seed)
+    mask = (rng.random(values.shape) < 0.05) & ~np.isnan(values)
+    masked, splits, rows = np.where(mask, np.nan, values), make_stratified_folds(strata, groups, 5, rng), []
+    for name, imputer in (
+        ("fuzzy clusters", FuzzyGOImputer()),
+        ("gene means", SimpleImputer(keep_empty_features=True)),
+        ("KNNImputer", KNNImputer(keep_empty_features=True)),
+    ):
+        imputed = np.empty(values.shape)
+        for train, test in splits:
+            imputed[test] = imputer.fit(masked[train]).transform(masked[test])
+        error = np.sqrt(np.mean((imputed - values)[mask] ** 2))
+        rows.append((name, error, np.corrcoef(imputed[mask], values[mask])[0, 1]))
+    return pd.DataFrame(rows, columns=["imputer", "error", "correlation"])

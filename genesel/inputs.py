@@ -1,16 +1,17 @@
 """Turn the parameters of a notebook or a command into a `Study`."""
 
-import inspect
 import os
 from collections.abc import Mapping
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import genesel
 from genesel._utils.errors import InputError
 from genesel.datasets import DATASETS, load
+from genesel.options import ReadOptions
 from genesel.readers import read
-from genesel.readers.formats import is_dataset_file
+from genesel.readers.dataset_file import is_dataset_file
 from genesel.study import Study
 
 
@@ -28,12 +29,7 @@ def load_study(parameters: Mapping[str, Any]) -> Study:
     sources = [str(item) for item in (source if isinstance(source, list | tuple) else [source]) if item]
     if not sources:
         raise InputError("No input: give an expression file, a dataset file or the name of a data set.")
-    _, *arguments = inspect.signature(read).parameters.values()
-    options: dict[str, Any] = {
-        argument.name: _convert_to_text(parameters[argument.name])
-        for argument in arguments
-        if parameters.get(argument.name) not in (None, "", [], (), argument.default)
-    }
+    options = ReadOptions.parse({option.name: parameters.get(option.name) for option in fields(ReadOptions)})
     expression_files = [source for source in sources if not _is_dataset(source)]
     if expression_files and not parameters.get("expression"):
         return load(expression_files[0])  # raises the error that lists the registered names
@@ -44,10 +40,14 @@ def load_study(parameters: Mapping[str, Any]) -> Study:
         )
     if expression_files:
         return read(sources[0], **options)
-    if unused := [name for name in options if name != "mygene"]:  # `mygene` also applies to the annotation
+    return _load_datasets(sources, options.keys() - {"mygene"})  # `mygene` also applies to the annotation
+
+
+def _load_datasets(sources: list[str], unused: set[str]) -> Study:
+    if name := min(unused, default=None):
         raise InputError(
-            f"`{unused[0]}=` applies only to an expression file, but {sources[0]} is a data set. "
-            f"Give it as the key `{unused[0]}` of a dataset file."
+            f"`{name}=` applies only to an expression file, but {sources[0]} is a data set. "
+            f"Give it as the key `{name}` of a dataset file."
         )
     if len(sources) == 1:
         return load(sources[0])
@@ -56,11 +56,6 @@ def load_study(parameters: Mapping[str, Any]) -> Study:
     stems = [Path(source).stem for source in sources]
     names = stems if len(set(stems)) == len(stems) else sources
     return genesel.combine({name: load(source) for name, source in zip(names, sources, strict=True)})
-
-
-def _convert_to_text(value: object) -> object:
-    """papermill and YAML parse a class or column name such as 1 as a number."""
-    return str(value) if type(value) in (int, float) else value
 
 
 def _is_dataset(source: str) -> bool:

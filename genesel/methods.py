@@ -2,22 +2,27 @@
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from functools import partial
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, Self, cast, runtime_checkable
+from dataclasses import dataclass, field, fields, replace
+from functools import cache, partial
+from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
 from genesel._utils.errors import InputError, check_integer
-from genesel._utils.frames import get_original_name, unique_ids
+from genesel._utils.frames import get_gene_names, get_original_name, unique_ids
+from genesel.knowledge.matching import guess_platform
 from genesel.outcomes.base import OutcomeKind
-from genesel.selection.baselines import AllGenesRanker, MRMRRanker, RandomRanker, SteppedRFERanker
-from genesel.selection.lasso import LassoRanker
-from genesel.selection.overlap import MDMRRanker, TNoMRanker, WEPORanker
-from genesel.selection.rfgs import RFGSRanker
+from genesel.selection.baselines import (
+    AllGenesRanker,
+    LassoRanker,
+    MRMRRanker,
+    RandomGenesRanker,
+    SteppedRFERanker,
+)
+from genesel.selection.overlap import MDMRRanker, RFGSRanker, TNoMRanker, WEPORanker
 from genesel.selection.stable import StableRanker
-from genesel.selection.stages import NO_ANNOTATION, StagesRanker
+from genesel.selection.stages import NO_ANNOTATION, StagesRanker, SVSTRanker
 from genesel.selection.statistics import (
     ScoreRanker,
     UnivariateRanker,
@@ -25,15 +30,15 @@ from genesel.selection.statistics import (
     compute_snr,
     compute_welch_t,
 )
-from genesel.selection.svst import SVSTRanker
 from genesel.selection.training import Ranker, Ranking, Similarity, TrainingData
 from genesel.study import Study
 
 if TYPE_CHECKING:
+    from sklearn.feature_selection import SelectorMixin
+
     from genesel.knowledge.similarity import FeatureSimilarity
     from genesel.selection.base import Selector
 
-__all__ = ["CHEN", "METHODS", "MOHAMMADI", "get_baselines", "get_method_names", "selector", "variant"]
 
 MAX_RFE_BASELINE_SAMPLES = 300  # its cost grows with the cube of the sample count
 
@@ -50,23 +55,17 @@ class GOSource:
         if features is None:
             return cls(None, dict(options or {}))
         species = {"species": features["species"].iloc[0]} if "species" in features else {}
-        return cls(dict(_get_gene_names(features).items()), species | dict(options or {}))
+        return cls(dict(get_gene_names(features).items()), species | dict(options or {}))
 
     def __call__(self, names: np.ndarray) -> FeatureSimilarity:
         from genesel.knowledge.genes import resolve
-        from genesel.knowledge.platforms import guess_platform
         from genesel.knowledge.similarity import FeatureSimilarity
 
         create: Callable[..., FeatureSimilarity] = FeatureSimilarity  # it validates the options
         if self.genes is not None:
             return create([self.genes.get(name, "") for name in names], **self.options)
         originals = [get_original_name(name) for name in names]
-        return create(_get_gene_names(resolve(originals, platform=guess_platform(originals))), **self.options)
-
-
-def _get_gene_names(features: pd.DataFrame) -> pd.Series:
-    """The symbol, or for a feature without one its name, which a user's annotations may contain."""
-    return features["symbol"].where(features["symbol"] != "", features["name"])
+        return create(get_gene_names(resolve(originals, platform=guess_platform(originals))), **self.options)
 
 
 _CHEN: dict[str, Callable[..., Ranker]] = {
@@ -100,7 +99,7 @@ METHODS: dict[str, Callable[..., Ranker]] = {
     "mrmr": MRMRRanker,
     "lasso": LassoRanker,
     "svm-rfe-stepped": SteppedRFERanker,
-    "random": RandomRanker,
+    "random": RandomGenesRanker,
 }
 CHEN, MOHAMMADI = tuple(_CHEN), tuple(_MOHAMMADI)
 
@@ -116,7 +115,12 @@ def get_method_names(outcome_kind: OutcomeKind) -> list[str]:
 
 def get_baselines(outcome_kind: OutcomeKind, sample_count: int) -> dict[str, MethodLike]:
     """The baseline methods of `analyze` by label. Each takes milliseconds a fit, and compiles quickly."""
-    names = ["univariate", "mrmr", "lasso"] + ["svm-rfe-stepped"] * (sample_count <= MAX_RFE_BASELINE_SAMPLES)
+    names = [
+        "univariate",
+        "mrmr",
+        "lasso",
+        *(["svm-rfe-stepped"] if sample_count <= MAX_RFE_BASELINE_SAMPLES else []),
+    ]
     return {name: name for name in names if name in get_method_names(outcome_kind)}
 
 
@@ -131,12 +135,11 @@ class Variant:
         return METHODS[self.name](**self.options)
 
     def __call__(self) -> Selector:
-        from genesel.selection import estimators
+        from genesel.selection.base import ESTIMATORS
         from genesel.selection.scores import Score
 
         ranker = self.create_ranker()
-        estimator_type = next(cls for cls in (Score, *estimators.ESTIMATORS) if type(ranker) in cls.__bases__)
-        return estimator_type(**vars(ranker))
+        return ESTIMATORS.get(type(ranker), Score)(**vars(ranker))
 
     def __repr__(self) -> str:
         options = ", ".join(f"{name}={value!r}" for name, value in self.options.items())
@@ -190,16 +193,7 @@ def selector(
     return estimator
 
 
-@runtime_checkable
-class SupportsGetSupport(Protocol):
-    """A scikit-learn selector."""
-
-    def fit(self, X: np.ndarray, y: np.ndarray) -> Self: ...
-
-    def get_support(self) -> np.ndarray: ...
-
-
-type MethodLike = str | Variant | partial[Ranker] | Ranker | SupportsGetSupport
+type MethodLike = str | Variant | partial[Ranker] | Ranker | SelectorMixin
 type MethodsLike = MethodLike | Sequence[MethodLike] | Mapping[str, MethodLike]
 type GeneCounts = int | Sequence[int] | Literal["auto"]
 
@@ -213,37 +207,47 @@ class Method(NamedTuple):
     has_own_count: bool = False  # the selector fixes its gene count, and ignores `n_genes`
     notes: tuple[str, ...] = ()
 
+    @property
+    def asked(self) -> tuple[int | str, ...]:
+        """What each of its results is listed under."""
+        return ("own",) if self.has_own_count else ("auto",) if self.counts == "auto" else self.counts
+
 
 def resolve_methods(
     study: Study, methods: MethodsLike, n_genes: GeneCounts, go: Mapping[str, object] | None = None
 ) -> list[Method]:
     """Validate the arguments of `evaluate`, and give each method its GO similarity."""
-    counts = _parse_counts(n_genes)
-    if isinstance(methods, Mapping):
-        labeled = list(methods.items())
-    else:
-        listed = methods if isinstance(methods, Sequence) and not isinstance(methods, str) else [methods]
-        labeled = [
-            (m if isinstance(m, str) else repr(m() if isinstance(m, partial) else m), m) for m in listed
-        ]
-    if not labeled:
-        raise InputError("No method was given.")
-    resolved, ids, study_similarity = [], study.X.columns.to_numpy(dtype=object), None
-    for label, (_, method) in zip(unique_ids(str(label) for label, _ in labeled), labeled, strict=True):
+    counts, resolved, ids = _parse_counts(n_genes), [], study.X.columns.to_numpy(dtype=object)
+    get_study_similarity = cache(lambda: GOSource.of(study.features, go)(ids))
+    for label, method in _label_methods(methods).items():
         ranker = _create_ranker(method)
         ranker.check_outcome(study.outcome, label)
         rank: Callable[[TrainingData, int], Ranking] = ranker.rank
         notes: tuple[str, ...] = ()
         if isinstance(ranker, StagesRanker) and ranker.prune == "go":
-            if ranker.similarity in (None, GOSource()):
-                study_similarity = study_similarity or GOSource.of(study.features, go)(ids)
-                notes = _describe_coverage(study_similarity)
-            similarity = study_similarity if notes else ranker.build_similarity(ids)
+            notes = (
+                _describe_coverage(get_study_similarity()) if ranker.similarity in (None, GOSource()) else ()
+            )
+            similarity = get_study_similarity() if notes else ranker.build_similarity(ids)
             rank = partial(_rank_with_similarity, ranker, similarity)
         has_own_count = not isinstance(method, str | Variant | partial) or isinstance(ranker, AllGenesRanker)
-        own_counts = (ranker.n_genes,) if has_own_count else counts
-        resolved.append(Method(label, rank, own_counts, has_own_count, notes))
+        resolved.append(
+            Method(label, rank, (ranker.n_genes,) if has_own_count else counts, has_own_count, notes)
+        )
     return resolved
+
+
+def _label_methods(methods: MethodsLike) -> dict[str, MethodLike]:
+    if isinstance(methods, Mapping):
+        labels, listed = list(map(str, methods)), list(methods.values())
+    else:
+        listed = (
+            list(methods) if isinstance(methods, Sequence) and not isinstance(methods, str) else [methods]
+        )
+        labels = [str(method() if isinstance(method, partial) else method) for method in listed]
+    if not listed:
+        raise InputError("No method was given.")
+    return dict(zip(unique_ids(labels), listed, strict=True))
 
 
 def _create_ranker(method: MethodLike) -> Ranker:
@@ -253,7 +257,7 @@ def _create_ranker(method: MethodLike) -> Ranker:
     instance = method() if isinstance(method, partial) else method
     if isinstance(instance, Ranker):
         return instance
-    if not isinstance(instance, SupportsGetSupport):
+    if not hasattr(instance, "get_support"):
         raise InputError(f"A method is a name or a scikit-learn selector, not {method!r}.")
     return _SupportRanker(estimator=instance, n_genes=1)
 
@@ -285,7 +289,7 @@ def _rank_with_similarity(
 class _SupportRanker(Ranker):
     """The support of a scikit-learn selector, which is fitted to class codes or to the null residuals."""
 
-    estimator: SupportsGetSupport
+    estimator: SelectorMixin
 
     def rank(self, data: TrainingData, depth: int) -> Ranking:
         from sklearn.base import clone
@@ -295,3 +299,35 @@ class _SupportRanker(Ranker):
         y = data.y if data.outcome.classes else data.residuals[0]
         head, scores = usable[clone(self.estimator).fit(X, y).get_support()], np.zeros(len(data.usable))
         return Ranking(data, scores, (scores,), head=head, size=len(head))
+
+
+def fix_features(label: str, features: np.ndarray) -> Method:
+    """A method that always selects the features at these indices. With none, only the covariates predict."""
+    return Method(label, partial(_rank_fixed, features), (len(features),), has_own_count=True)
+
+
+def restrict_method(method: Method, candidates: np.ndarray, required: np.ndarray) -> Method:
+    """A method that starts with the `required` indices and selects the rest within the `candidates` mask."""
+    candidates = candidates.copy()
+    candidates[required] = False
+    return method._replace(rank=partial(_rank_restricted, method, candidates, required))
+
+
+def _rank_fixed(features: np.ndarray, data: TrainingData, depth: int) -> Ranking:
+    scores = np.zeros(data.matrix.shape[1])
+    return Ranking(data, scores, (scores,), head=features, size=len(features))
+
+
+def _rank_restricted(
+    method: Method, candidates: np.ndarray, required: np.ndarray, data: TrainingData, depth: int
+) -> Ranking:
+    view = copy.copy(data)  # shares the moments
+    view.usable = view.allowed = data.usable & candidates
+    if not view.usable.any():
+        return _rank_fixed(required, data, depth)
+    ranking = method.rank(view, max(1, depth - len(required)))
+    limit = ranking.count(int(view.usable.sum()))
+    head = np.concatenate([required, ranking.top(min(limit, max(100, 4 * depth)))])
+    size = None if ranking.size is None else len(required) + limit
+    view.usable[required] = True
+    return replace(ranking, head=head, limit=len(required) + limit, size=size)

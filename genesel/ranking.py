@@ -1,20 +1,120 @@
-"""A method's genes on all samples, as a table."""
+"""One method's genes on all samples as a table, within a user's gene lists."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from genesel._utils.errors import InputError
-from genesel.gene_lists import GeneConstraints, GeneList
-from genesel.methods import GeneCounts, MethodLike
-from genesel.pipeline import FittedPipeline, Pipeline
-from genesel.selection.pruning import Pruning
-from genesel.selection.stages import replacements
+from genesel._utils.arrays import compute_means
+from genesel._utils.errors import InputError, format_items
+from genesel._utils.frames import get_gene_names
+from genesel._utils.resources import PathLike
+from genesel._utils.text import format_count
+from genesel.methods import GeneCounts, Method, MethodLike, fix_features, restrict_method
+from genesel.pipeline.fitting import FittedPipeline, Pipeline
+from genesel.selection.stages import Pruning
+from genesel.selection.training import NO_FEATURES
 from genesel.study import Study
 
-__all__ = ["Selection", "ranked_genes", "select_genes"]
+type GeneList = Iterable[str] | PathLike  # names or ids, a single one, or a file of them
+
+SIGNATURE = "signature"
+RESTRICTIONS = {
+    "candidates": "After normalisation, selection was restricted to a list of candidate genes.",
+    "include": "Prespecified genes were always included.",
+    "exclude": "Prespecified genes were excluded.",
+}
+
+
+class GeneConstraints:
+    """The features that `genes`, `candidates`, `include` and `exclude` stand for.
+
+    Attributes
+    ----------
+    signature : array or None
+        The feature indices of `genes`, with `include` and without `exclude`.
+    notes : list of str
+        The names that were not found.
+    """
+
+    def __init__(
+        self,
+        study: Study,
+        genes: GeneList | None = None,
+        candidates: GeneList | None = None,
+        include: GeneList | None = None,
+        exclude: GeneList | None = None,
+    ) -> None:
+        self._study, self.notes = study, list[str]()
+        if genes is not None and candidates is not None:
+            raise InputError("`genes=` fixes the panel, so it cannot be combined with `candidates=`.")
+        self._arguments = {"candidates": candidates, "include": include, "exclude": exclude}
+        excluded = self._find_features(exclude, "exclude")
+        self._required = self._find_features(include, "include")
+        if len(conflicts := np.intersect1d(self._required, excluded)):
+            names = format_items(study.X.columns[conflicts])
+            raise InputError(f"Both `include=` and `exclude=` name the features {names}.")
+        self._candidates = np.full(study.X.shape[1], candidates is None)
+        self._candidates[self._find_features(candidates, "candidates")] = True
+        self._candidates[excluded] = False
+        self.signature: np.ndarray | None = None
+        if genes is not None:
+            listed = pd.unique(np.concatenate([self._required, self._find_features(genes, "genes")]))
+            self.signature = listed[~np.isin(listed, excluded)]
+        if not len(self.signature if self.signature is not None else np.flatnonzero(self._candidates)):
+            raise InputError(" ".join([*self.notes, "The gene lists leave no feature to select."]))
+
+    def restrict(self, method: Method) -> Method:
+        """`method` within the candidates, starting with the included genes."""
+        method = method._replace(notes=(*method.notes, *self.notes))
+        if self._candidates.all() and not len(self._required):
+            return method
+        if method.counts != "auto" and not method.has_own_count and len(self._required) > min(method.counts):
+            raise InputError(
+                f"`include=` has {len(self._required)} genes, more than `n_genes={min(method.counts)}`."
+            )
+        return restrict_method(method, self._candidates, self._required)
+
+    def apply(self, pipeline: Pipeline) -> Pipeline:
+        """The pipeline with the signature as its method, or else with its methods restricted."""
+        if self.signature is None:
+            return replace(pipeline, methods=list(map(self.restrict, pipeline.methods)))
+        return replace(
+            pipeline, methods=[fix_features(SIGNATURE, self.signature)._replace(notes=(*self.notes,))]
+        )
+
+    def describe(self) -> str:
+        """The restrictions, for a methods paragraph."""
+        return " ".join(RESTRICTIONS[name] for name, genes in self._arguments.items() if genes is not None)
+
+    def _find_features(self, genes: GeneList | None, argument: str) -> np.ndarray:
+        """A feature id stands for itself, and a gene for its features; in a panel, for the most expressed."""
+        if genes is None:
+            return NO_FEATURES
+        from genesel.biology.lists import get_feature_table
+
+        study, is_name = self._study, isinstance(genes, str) and argument in ("include", "exclude")
+        table = get_feature_table([genes] if is_name and not os.path.isfile(str(genes)) else genes)  # noqa: PTH113
+        by_name, by_id, by_symbol = (
+            pd.Series(range(study.X.shape[1])).groupby(np.asarray(keys)).indices
+            for keys in (study.feature_names, study.X.columns, study.features["symbol"].str.casefold())
+        )
+        found, absent = [NO_FEATURES], []
+        for name, gene in zip(table["name"], get_gene_names(table), strict=True):
+            indices = by_name.get(name, by_id.get(name, by_symbol.get(gene.casefold())))
+            if indices is None:
+                absent.append(name)
+            elif argument in ("genes", "include"):
+                found.append(indices[[compute_means(study.X.to_numpy()[:, indices]).argmax()]])
+            else:
+                found.append(indices)
+        if absent:
+            self.notes.append(
+                f"Genes of `{argument}=` not in the study ({len(absent)}): {format_items(absent, 50)}."
+            )
+        return pd.unique(np.concatenate(found))
 
 
 class Selection:
@@ -35,7 +135,9 @@ class Selection:
         self.notes = [f"Preprocessing: {pipeline.preprocessor.recipe}.", *pipeline.notes]
         method, count = pipeline.methods[0], len(self.fitted.features)
         if not method.has_own_count and method.counts not in ("auto", (count,)):
-            self.notes.append(f"{method.label} gives {count:,} genes here, not {method.counts[0]}.")
+            self.notes.append(
+                f"{method.label} gives {format_count(count, 'gene')} here, not {method.counts[0]}."
+            )
 
     def table(self, row_count: int | None = None) -> pd.DataFrame:
         """The selected features, and after them the next best up to `row_count`.
@@ -60,7 +162,7 @@ class Selection:
         """For each feature that pruning removed, the one that replaced it."""
         if not isinstance(pruning := self.fitted.ranking.details.get("pruning"), Pruning):
             raise InputError(f"{self.fitted.label} does not prune.")
-        return replacements(pruning, self.study.X.columns.to_numpy())
+        return pruning.tabulate(self.study.X.columns.to_numpy())
 
     def _compute_effects(self, features: np.ndarray) -> dict[str, np.ndarray]:
         data, classes = self.fitted.ranking.data, self.study.classes
@@ -97,7 +199,7 @@ def select_genes(
     """Run one method on all samples. The parameters are those of `evaluate` and `analyze`."""
     pipeline = Pipeline.build(study, method, n_genes, go=go, as_panel=as_panel)
     constraints = GeneConstraints(study, candidates=candidates, include=include, exclude=exclude)
-    return Selection(study, replace(pipeline, methods=[*map(constraints.restrict, pipeline.methods)]), seed)
+    return Selection(study, constraints.apply(pipeline), seed)
 
 
 def ranked_genes(

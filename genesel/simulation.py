@@ -3,12 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from genesel._utils.arrays import get_row_blocks
 from genesel._utils.errors import InputError
-from genesel.outcomes import Continuous, Outcome, Survival, encode_labels
+from genesel.outcomes import Continuous, Outcome, Survival
 from genesel.outcomes.base import OutcomeKind
-from genesel.preprocessing.recipe import get_row_blocks
-
-__all__ = ["simulate"]
+from genesel.outcomes.labels import encode_labels
 
 FACTOR_COUNT = 5
 LOADED_SHARE = 0.3  # of the genes, for each factor

@@ -1,22 +1,28 @@
 """A Study: an expression matrix with its outcome, subjects, batches, covariates, features and recipe."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from genesel._utils.columns import MAX_CATEGORIES
 from genesel._utils.errors import InputError, format_items, get_public_text, make_sample_note
-from genesel._utils.frames import convert_matrix, join_by_sample
+from genesel._utils.frames import convert_matrix, get_gene_names, join_by_sample
 from genesel.design import Confounder, quality
 from genesel.design.confounders import compute_strata, find_confounders, infer_sex, measure_association
 from genesel.design.duplicates import Pairs, find_close_pairs, merge_groups
 from genesel.design.factors import combine_codes, compute_mixed_share, is_nested, join_labels
 from genesel.design.inference import DesignInference, Inference
-from genesel.outcomes import Outcome, encode_labels
-from genesel.preprocessing.recipe import Recipe, infer_transform
+from genesel.knowledge.matching import guess_platform
+from genesel.outcomes import Outcome
+from genesel.outcomes.labels import encode_labels
+from genesel.outcomes.survival import convert_structured_array
+from genesel.preprocessing.covariates import parse_covariate
+from genesel.preprocessing.recipe import Recipe
+from genesel.preprocessing.transforms import infer_transform
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -68,6 +74,8 @@ class Study:
     outcome : Outcome
     inferred : dict
         For "groups" and "batches", if they were inferred: from what.
+    sources : dict
+        The studies that `combine` joined, by cohort name. `source_rows` has each sample's row in its own.
     """
 
     def __init__(
@@ -87,49 +95,16 @@ class Study:
         notes: Sequence[str] = (),
         copy: bool = True,
     ) -> None:
-        self.raw, self.feature_names = convert_matrix(X, copy=copy)
-        index, raw = self.raw.index, self.raw.to_numpy()
-        if empty := [index[row] for row in np.flatnonzero(np.isnan(raw[:, 0])) if np.isnan(raw[row]).all()]:
-            raise InputError(f"The samples {format_items(empty)} have no values.")
-
-        def join_column(values: Grouping, description: str) -> pd.Series | None:
-            if values is None or _is_switched_off(values):
-                return None
-            if isinstance(values, pd.DataFrame) and values.shape[1] > 1:
-                columns = [join_by_sample(column, X, index, description) for _, column in values.items()]
-                return pd.Series(join_labels(columns), index)
-            return join_by_sample(values, X, index, description)
-
-        def join_frame(frame: pd.DataFrame | pd.Series | None, description: str) -> pd.DataFrame:
-            columns = {
-                name: join_by_sample(column, X, index, description, allow_missing=True)
-                for name, column in pd.DataFrame(frame).items()
-            }
-            return pd.DataFrame(columns, index)
-
-        self.outcome: Outcome
-        if isinstance(y, Outcome):
-            positions = np.arange(len(y)) if y.sample_ids is None else pd.Series(range(len(y)), y.sample_ids)
-            self.outcome = y.take(join_by_sample(positions, X, index, "outcomes").to_numpy())
-        else:
-            self.outcome = encode_labels(join_by_sample(y, X, index, "labels"), classes)
-        self.groups = join_column(groups, "groups")
-        self.batches = join_column(batches, "batches")
-        self.cohorts = join_column(cohorts, "cohorts")
-        self.covariates = join_frame(covariates, "covariates")
-        self.samples = join_frame(samples, "sample annotations")
-        if not isinstance(recipe, Recipe | None):
-            raise InputError("recipe takes a Recipe, such as Recipe('counts') or Recipe.suited_to(X).")
-        self.recipe = recipe or Recipe()
-        if self.recipe.dropout_indices:
-            self.raw = pd.DataFrame(self.recipe.replace_dropouts(raw), index, self.raw.columns)
-        self.X = pd.DataFrame(self.recipe.apply(raw), index, self.raw.columns, copy=False)
-        self.name = name
-        self.notes = list(notes)
-        baseline = self.recipe.baseline
-        is_targeted = baseline is not None and baseline.feature_count < MAX_TARGETED_FEATURES
-        if is_targeted and baseline and not baseline.is_housekeeping and RELATIVE_NOTE not in notes:
-            self.notes.append(RELATIVE_NOTE)
+        self.name, self.notes, self.inferred = name, list(notes), dict[str, str]()
+        self._set_values(*convert_matrix(X, copy=copy), recipe)
+        join = partial(join_by_sample, X=X, index=self.X.index)
+        self.outcome = _join_outcome(convert_structured_array(y), classes, join)
+        self.groups = _join_labels(groups, "groups", join)
+        self.batches = _join_labels(batches, "batches", join)
+        self.cohorts = _join_labels(cohorts, "cohorts", join)
+        self.covariates = _join_columns(covariates, "covariates", join).apply(parse_covariate)
+        self.samples = _join_columns(samples, "sample annotations", join)
+        self.sources, self.source_rows = dict[str, Study](), np.arange(len(self.X))
         if features is not None:
             if features.index.name == "feature":  # another study's table
                 if len(unmatched := self.X.columns.difference(features.index)):
@@ -141,10 +116,27 @@ class Study:
                 "Class and batch are completely confounded: no batch holds both classes, "
                 "so no analysis can tell a difference between classes from one between batches."
             )
-        self.inferred: dict[str, str] = {}
         self._switched_off = {"groups": _is_switched_off(groups), "batches": _is_switched_off(batches)}
         if groups is None or batches is None:
             self._infer_design(infers_groups=groups is None, infers_batches=batches is None)
+
+    def _set_values(self, frame: pd.DataFrame, feature_names: list[str], recipe: Recipe | None) -> None:
+        raw, self.feature_names = frame.to_numpy(), feature_names
+        if empty := [
+            frame.index[row] for row in np.flatnonzero(np.isnan(raw[:, 0])) if np.isnan(raw[row]).all()
+        ]:
+            raise InputError(f"The samples {format_items(empty)} have no values.")
+        if not isinstance(recipe, Recipe | None):
+            raise InputError("recipe takes a Recipe, such as Recipe('counts') or Recipe.suited_to(X).")
+        self.recipe = recipe or Recipe()
+        self.raw = pd.DataFrame(self.recipe.replace_dropouts(raw), *frame.axes, copy=False)
+        self.X = pd.DataFrame(self.recipe.apply(raw), *frame.axes, copy=False)
+        baseline = self.recipe.baseline
+        is_relative = (
+            baseline and not baseline.is_housekeeping and baseline.feature_count < MAX_TARGETED_FEATURES
+        )
+        if is_relative and RELATIVE_NOTE not in self.notes:
+            self.notes.append(RELATIVE_NOTE)
 
     def _infer_design(self, *, infers_groups: bool, infers_batches: bool) -> None:
         """Technical annotations come first, so that their effect is not mistaken for that of subjects."""
@@ -176,43 +168,45 @@ class Study:
     def __getitem__(self, selection: ArrayLike | slice) -> Study:
         """The samples that a Boolean mask, a Boolean Series, integer indices or sample ids select."""
         rows = _select_rows(selection, self.X.index)
-        outcome, classes = self.outcome.take(rows), None
-        if self.classes:
-            classes = [self.classes[code] for code in np.unique(outcome.codes)]
 
-        def take(values: pd.Series | None, attribute: str = "") -> Grouping:
-            if values is None or (attribute == "batches" and attribute in self.inferred):
+        def take(attribute: str) -> Grouping:
+            if (values := getattr(self, attribute)) is None or (
+                attribute == "batches" and attribute in self.inferred
+            ):
                 return "none" if self._switched_off.get(attribute) else None
             return values.to_numpy()[rows]
 
         subset = Study(
             self.raw.iloc[rows].set_axis(self.feature_names, axis="columns"),
-            np.array(self.classes, dtype=object)[outcome.codes] if classes else outcome,
-            take(self.groups, "groups"),
-            batches=take(self.batches, "batches"),
+            self.outcome.take(rows).drop_absent_classes(),
+            take("groups"),
+            batches=take("batches"),
             covariates=self.covariates.iloc[rows],
-            cohorts=take(self.cohorts),
+            cohorts=take("cohorts"),
+            features=vars(self).get("features"),
             samples=self.samples.iloc[rows],
-            classes=classes,
             recipe=self.recipe,
             name=self.name,
             notes=self.notes,
             copy=False,
         )
-        if "features" in vars(self):
-            subset.features = self.features
-        if "groups" in self.inferred:
-            subset.inferred["groups"] = self.inferred["groups"]
+        subset.sources, subset.source_rows = self.sources, self.source_rows[rows]
+        subset.inferred |= {key: reason for key, reason in self.inferred.items() if key == "groups"}
         return subset
+
+    def list_sources(self) -> list[tuple[str, Study, np.ndarray, np.ndarray]]:
+        """For each cohort that `combine` joined: its name and study, its rows there, and its rows here."""
+        members = (
+            self.cohorts.groupby(self.cohorts).indices if self.sources and self.cohorts is not None else {}
+        )
+        return [(name, self.sources[name], self.source_rows[rows], rows) for name, rows in members.items()]
 
     __iter__ = None  # `__getitem__` alone would make a study iterable
 
     @property
     def y(self) -> pd.Series | pd.DataFrame:
         """Each sample's class index (1 is positive), its value, or its time and event."""
-        if self.classes:
-            return pd.Series(self.outcome.codes, self.X.index, name="class")
-        return self.outcome.to_frame().set_axis(self.X.index).squeeze(axis="columns")
+        return self.outcome.to_y().set_axis(self.X.index)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -223,11 +217,10 @@ class Study:
     def features(self) -> pd.DataFrame:
         """One row for each feature: its original name, its gene and how that was matched."""
         from genesel.knowledge.genes import resolve
-        from genesel.knowledge.platforms import guess_platform
 
-        names = self.feature_names
-        platform = guess_platform(names[:: 1 + len(names) // 1000])
-        return resolve(names, platform=platform).set_axis(self.X.columns)
+        return resolve(self.feature_names, platform=guess_platform(self.feature_names)).set_axis(
+            self.X.columns
+        )
 
     @cached_property
     def _close_pairs(self) -> Pairs:
@@ -257,7 +250,7 @@ class Study:
     def confounders(self) -> list[Confounder]:
         """Each annotation, inferred sex, depth and detection rate, tested against the outcome."""
         annotations, values = self._get_annotations(), self.X.to_numpy()
-        symbols = self.features["symbol"].where(self.features["symbol"] != "", self.feature_names)
+        symbols = get_gene_names(self.features)
         if (sex := infer_sex(values, symbols.tolist())) is not None:
             columns = (_encode(column.astype(str)) for _, column in self.samples.items())
             if not any(codes.max() == 1 and is_nested(codes, _encode(sex)) for codes in columns):
@@ -307,7 +300,7 @@ class Study:
         facts = {
             "Samples": f"{len(self.X)}",
             "Features": f"{self.X.shape[1]:,}",
-            "Classes" if self.classes else "Outcome": self.outcome.describe(),
+            self.outcome.title: self.outcome.describe(),
             "Subjects": "one for each sample",
             "Transform": str(self.recipe),
         }
@@ -329,14 +322,30 @@ class Study:
             share = missing_count / self.X.size
             facts["Missing"] = f"{missing_count:,} values ({share:.1%}), imputed inside each fold"
         if self.duplicates:
-            codes = pd.Series(self.outcome.codes, self.X.index)
-            pairs = [
-                f"{a} = {b}" + ("" if codes[a] == codes[b] else " with OTHER LABELS")
-                for a, b in self.duplicates
-            ]
-            facts["Duplicates"] = make_sample_note("pairs that are kept together", pairs)
+            facts["Duplicates"] = make_sample_note(
+                "pairs that are kept together", map(self._describe_pair, self.duplicates)
+            )
         facts |= {f"Note {number}": note for number, note in enumerate(self.notes, 1)}
         return {title: get_public_text(text) for title, text in facts.items()} if public else facts
+
+    def _describe_pair(self, pair: tuple[object, object]) -> str:
+        is_consistent = not np.ptp(self.outcome.codes[self.X.index.get_indexer(pair)])
+        return "{} = {}".format(*pair) + ("" if is_consistent else " with OTHER LABELS")
+
+    @property
+    def characteristics(self) -> pd.DataFrame:
+        """The covariates, cohorts and batches by outcome group: count (share), or median (quartiles)."""
+        groups = self.outcome.get_display_groups()
+        masks = {"All": np.ones(len(groups), dtype=bool)} | {
+            name: groups == name for name in groups.categories
+        }
+        table = self.covariates.assign(cohort=self.cohorts, batch=self.batches).dropna(axis=1, how="all")
+        columns = {
+            group: {"Samples": str(mask.sum())}
+            | {k: v for name in table for k, v in _summarize(table[name], mask)}
+            for group, mask in masks.items()
+        }
+        return pd.DataFrame(columns).rename_axis("Characteristic")
 
     def plot(self) -> Figure:
         """Draw the samples on their first two principal components."""
@@ -372,3 +381,41 @@ def _select_rows(selection: ArrayLike | slice, index: pd.Index) -> np.ndarray:
         raise InputError(
             f"Select samples by a mask of length {len(index)}, by indices or by sample ids: {error}"
         ) from error
+
+
+def _join_outcome(y: object, classes: Sequence[str] | None, join: Callable[..., pd.Series]) -> Outcome:
+    if not isinstance(y, Outcome):
+        return encode_labels(join(y, description="labels"), classes)
+    positions = np.arange(len(y)) if y.sample_ids is None else pd.Series(range(len(y)), y.sample_ids)
+    return y.take(join(positions, description="outcomes").to_numpy())
+
+
+def _join_labels(values: Grouping, description: str, join: Callable[..., pd.Series]) -> pd.Series | None:
+    if values is None or _is_switched_off(values):
+        return None
+    if isinstance(values, pd.DataFrame) and values.shape[1] > 1:
+        columns = [join(column, description=description) for _, column in values.items()]
+        return pd.Series(join_labels(columns), columns[0].index)
+    return join(values, description=description)
+
+
+def _join_columns(frame: pd.DataFrame | pd.Series | None, description: str, join: partial) -> pd.DataFrame:
+    items = pd.DataFrame(frame).items()
+    columns = {name: join(column, description=description, allow_missing=True) for name, column in items}
+    return pd.DataFrame(columns, join.keywords["index"])
+
+
+def _summarize(values: pd.Series, mask: np.ndarray) -> Iterator[tuple[str, str]]:
+    """The rows of `Study.characteristics` for one column and one group."""
+    if values.dtype == float and values.nunique() > MAX_CATEGORIES:
+        quartiles = values[mask].quantile([0.5, 0.25, 0.75])
+        yield (
+            str(values.name),
+            "{} ({} to {})".format(*(format(q, ",.0f" if abs(q) >= 100 else ".3g") for q in quartiles)),
+        )
+    elif values.nunique() <= MAX_CATEGORIES:
+        for level in sorted(values.dropna().unique(), key=str):
+            matches = values[mask] == level
+            yield f"{values.name}: {str(level).removesuffix('.0')}", f"{matches.sum()} ({matches.mean():.0%})"
+    if values.isna().any():
+        yield f"{values.name}: missing", str(values[mask].isna().sum())

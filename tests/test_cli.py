@@ -171,7 +171,7 @@ def test_every_argument_of_read_is_an_option_and_a_notebook_parameter():
     for name in ("analyze", "select", "validate"):
         assert set(arguments) <= {parameter.name for parameter in commands[name].params}
     for command, notebook in (("analyze", "analyze"), ("validate", "external")):
-        names = {parameter.name for parameter in commands[command].params} - {"out"}
+        names = {parameter.name for parameter in commands[command].params} - {"out", "notebook"}
         assert names <= read_notebook(notebook).defaults.keys()
 
 

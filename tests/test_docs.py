@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -88,3 +89,11 @@ def test_every_estimate_fails_when_its_last_digit_is_wrong(page):
 def test_an_estimate_without_a_source_is_refused():
     with pytest.raises(LookupError, match="New claim"):
         refresh_estimates("| Finding | Ours | Report |\n|---|---|---|\n| New claim | 0.5 | |\n")
+
+
+def test_the_package_declares_and_ships_the_licence_of_each_bundled_file():
+    root = Path(__file__).parents[1]
+    expression = tomllib.loads((root / "pyproject.toml").read_text())["project"]["license"]
+    names = {name.removesuffix("-or-later") for name in expression.split(" AND ")} - {"MIT"}
+    assert names == {"Artistic-2.0", "CC-BY-4.0", "LGPL-3.0"}
+    assert names <= {path.stem for path in (root / "data/licenses").iterdir()}

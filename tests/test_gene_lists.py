@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 import genesel as gs
-from genesel.gene_lists import GeneConstraints
-from genesel.pipeline import Pipeline
-from genesel.ranking import select_genes
+from genesel.pipeline.fitting import Pipeline
+from genesel.ranking import GeneConstraints, select_genes
 from genesel.validation.signatures import compare_with_random_signatures, draw_matched_signatures
 
 NAMES = ["TP53", "TP53", "MYC", "EGFR", "KRAS"]

@@ -11,9 +11,9 @@ from sklearn.feature_selection import SelectKBest, f_regression
 
 import genesel as gs
 from genesel.methods import CHEN, METHODS, MOHAMMADI, get_baselines, resolve_methods, variant
-from genesel.selection import Ranking
 from genesel.selection.base import Selector
 from genesel.selection.scores import Score
+from genesel.selection.training import Ranking
 
 
 def compute_fold_change(data):
@@ -42,7 +42,7 @@ def test_two_class_methods_reject_other_outcomes(name, planted):
     X = planted()[0]
     with pytest.raises(gs.InputError, match=rf"{name} takes two classes, not 3 classes.*`positive=`"):
         resolve_methods(gs.Study(X, np.arange(40) % 3), name, 5)
-    with pytest.raises(gs.InputError, match="takes two classes, not a continuous outcome"):
+    with pytest.raises(gs.InputError, match="takes two classes, not the continuous outcome"):
         gs.selector(name).fit(X, np.linspace(0, 1, 40))
 
 

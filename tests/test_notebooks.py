@@ -1,8 +1,8 @@
 """Every source notebook runs, and gives the committed tables again."""
 
 import ast
-import importlib
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -72,8 +72,7 @@ def test_notebook_imports_only_public_names(path):
     cells = [cell for cell in json.loads(path.read_text())["cells"] if cell["cell_type"] == "code"]
     for node in ast.walk(ast.parse("\n".join("".join(cell["source"]) for cell in cells))):
         if isinstance(node, ast.ImportFrom) and node.module.startswith("genesel"):
-            public_names = getattr(importlib.import_module(node.module), "__all__", [])
-            assert {alias.name for alias in node.names} <= set(public_names), node.module
+            assert not re.search(r"\._", ".".join([node.module, *(alias.name for alias in node.names)]))
 
 
 @pytest.mark.slow

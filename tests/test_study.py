@@ -5,9 +5,8 @@ import pandas as pd
 import pytest
 
 import genesel as gs
-from genesel.imputation import FuzzyGOImputer
+from genesel.imputation import FuzzyGOImputer, compare_imputers
 from genesel.simulation import simulate
-from genesel.validation import compare_imputers
 
 
 def test_series_are_joined_by_sample_id(planted):
@@ -43,7 +42,9 @@ def test_bad_input_is_named(make, message, planted):
 
 
 def test_imputer_beats_gene_means_on_correlated_genes():
-    errors = compare_imputers(gs.Study(*simulate(60, 1000))).set_index("imputer")["error"]
+    errors = compare_imputers(simulate(60, 1000)[0].to_numpy(), np.zeros(60, int), np.arange(60)).set_index(
+        "imputer"
+    )["error"]
     assert errors["fuzzy clusters"] < 0.9 * errors["gene means"]
 
 

@@ -1,8 +1,10 @@
 """Errors that users can act on. The command line prints them without a traceback."""
 
+import difflib
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from numbers import Integral, Real
+from typing import Any
 
 
 class InputError(ValueError):
@@ -77,3 +79,29 @@ def parse_flag(name: str, value: object) -> bool:
     if value is not True and str(value).lower() not in ("false", "none", "no", "0", ""):
         raise InputError(f"{name} must be True or False, not {value!r}.")
     return value is True
+
+
+def format_unknown_name(kind: str, name: object, known_names: Collection[str]) -> str:
+    """Format the message for an unknown name, with the closest known one."""
+    matches = difflib.get_close_matches(str(name), list(known_names), n=1)
+    hint = (
+        f"Did you mean {matches[0]!r}?" if matches else f"Known: {format_items(known_names, 30) or 'none'}."
+    )
+    return f"Unknown {kind} {name!r}. {hint}"
+
+
+def format_validation_error(error: Any, known_keys: Collection[str] = ()) -> str:
+    """One line for pydantic's `ValidationError`. A misspelt key also makes a key missing, so it is first."""
+    unknown_types = ("extra_forbidden", "invalid_key", "unexpected_keyword_argument")
+    first = min(error.errors(), key=lambda details: details["type"] not in unknown_types)
+    key = ".".join(str(part) for part in first["loc"] if "[" not in str(part))
+    if first["type"] in unknown_types:
+        return format_unknown_name("key", first["loc"][-1], known_keys)
+    if first["type"] == "missing":
+        return f"The key {key!r} is missing."
+    if first["type"] == "value_error":
+        return f"{key!r}: {first['ctx']['error']}." if key else f"{first['ctx']['error']}."
+    problem = (
+        "Input should be a mapping" if first["type"].endswith(("model_type", "class_type")) else first["msg"]
+    )
+    return f"Invalid value {str(first['input'])[:40]!r} for {key!r}: {problem}."

@@ -78,10 +78,8 @@ def convert_matrix(X: ArrayLike, *, copy: bool = False) -> tuple[pd.DataFrame, l
         index, names = X.index, [str(name) for name in X.columns]
     else:
         width = len(str(values.shape[1] - 1))
-        index, names = (
-            pd.RangeIndex(len(values)),
-            [f"x{column:0{width}}" for column in range(values.shape[1])],
-        )
+        index = pd.RangeIndex(len(values))
+        names = [f"x{column:0{width}}" for column in range(values.shape[1])]
     if index.has_duplicates:
         raise InputError(
             f"Sample ids must be unique. Repeated: {format_items(index[index.duplicated()].unique())}."
@@ -91,3 +89,18 @@ def convert_matrix(X: ArrayLike, *, copy: bool = False) -> tuple[pd.DataFrame, l
             f"Infinite values (the log of 0?) in the features {format_items(np.array(names)[infinite])}."
         )
     return pd.DataFrame(values, index, pd.Index(unique_ids(names), name="feature"), copy=False), names
+
+
+def get_gene_names(features: pd.DataFrame) -> pd.Series:
+    """Each feature's symbol, or its original name if it has no gene."""
+    return features["symbol"].mask(features["symbol"] == "", features["name"])
+
+
+def format_gene_labels(features: pd.DataFrame) -> list[str]:
+    """Symbols; the feature id where there is none, and both where a gene has several features."""
+    symbols = features.get("symbol", pd.Series("", features.index))
+    repeated = symbols.duplicated(keep=False)
+    return [
+        f"{symbol} ({feature})" if symbol and is_repeated else symbol or str(feature)
+        for feature, symbol, is_repeated in zip(features.index, symbols, repeated, strict=True)
+    ]

@@ -1,5 +1,6 @@
 """JIT compilation of hot loops: serial, without the GIL, on first call, and cached on disk."""
 
+import pickle
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ import numpy as np
 # A kernel's loop over independent elements. Without compilation it runs once, on a slice of them all.
 vector_range = range
 INTERPRETED_SECONDS = 0.5  # about what loading numba and the cached kernels takes
+_kernels: list[_LazyKernel] = []
 _remaining_seconds: ContextVar[float] = ContextVar("remaining_seconds", default=0.0)
 
 
@@ -29,6 +31,7 @@ class _LazyKernel:
     def __init__(self, function: Callable[..., Any], **options: object) -> None:
         update_wrapper(self, function)
         self._function = function
+        _kernels.append(self)
         self._options: dict[str, Any] = options | {"nogil": True, "error_model": "numpy"}
 
     @cached_property
@@ -47,7 +50,12 @@ class _LazyKernel:
 
     def __call__(self, *arguments: object) -> Any:
         if _remaining_seconds.get() <= 0 or "vector_range" not in self._function.__code__.co_names:
-            return self.dispatcher(*arguments)
+            try:
+                return self.dispatcher(*arguments)
+            except EOFError, pickle.UnpicklingError:  # a truncated cache file, of any kernel that this calls
+                for other in _kernels:
+                    other.dispatcher.recompile()  # this also empties its cache
+                return self.dispatcher(*arguments)
         started = time.perf_counter()
         names = self._function.__globals__ | {"vector_range": lambda *bounds: [slice(*bounds)]}
         with np.errstate(all="ignore"):

@@ -1,17 +1,29 @@
-"""Where files come from: the bundled directories, a mirror, the cache or a pinned URL."""
+"""Where files and replies come from: the bundled directories, a mirror, the cache or the network."""
 
 import csv
 import hashlib
 import os
+import time
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 import platformdirs
 
 from genesel._utils.errors import DownloadError, InputError
 
+type PathLike = str | os.PathLike[str]
+
 # Every registered or user file that this process has read, by name. Reports record their checksums.
 inputs_read: dict[str, Path] = {}
+if TYPE_CHECKING:
+    import httpx
+TIMEOUT = 30.0
+DELAY = 1.0  # seconds; it doubles with each retry
+MAX_RETRIES = 3
+MAX_DELAY = 60.0
 
 
 def get_bundled_path(path: str) -> Path:
@@ -19,18 +31,6 @@ def get_bundled_path(path: str) -> Path:
     package = Path(__file__).parents[1]
     installed = package / "bundled"
     return (installed if installed.is_dir() else package.parent) / path
-
-
-def is_offline() -> bool:
-    """Whether `GENESEL_OFFLINE` forbids downloads and look-ups."""
-    return os.environ.get("GENESEL_OFFLINE", "").lower() not in ("", "0", "false", "no")
-
-
-def is_url_allowed(url: str) -> bool:
-    """Whether the offline switch allows this URL. Loopback is always allowed."""
-    from urllib.parse import urlsplit
-
-    return not is_offline() or urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
 
 
 def get_cache_directory() -> Path:
@@ -54,7 +54,7 @@ def write_atomically(path: Path, content: bytes) -> None:
         temporary_path.unlink(missing_ok=True)
 
 
-def register_input_file(path: str | os.PathLike[str]) -> Path:
+def register_input_file(path: PathLike) -> Path:
     """Check that a file that the user named exists, and record it as an input."""
     file = Path(path).expanduser()
     if not file.is_file():
@@ -71,7 +71,7 @@ def load_registry() -> dict[str, dict[str, str]]:
         return {row["file"]: row for row in csv.DictReader(file, delimiter="\t")}
 
 
-def fetch(name: str, *, progress: bool = False) -> Path:
+def fetch(name: str) -> Path:
     """The checked local copy of a registered file, downloaded if need be."""
     url, expected = load_registry()[name]["url"], load_registry()[name]["sha256"]
     cached = get_cache_directory() / name
@@ -84,15 +84,56 @@ def fetch(name: str, *, progress: bool = False) -> Path:
             state = f"{present[0]} has the wrong checksum" if present else "it is not on this machine"
             raise DownloadError(f"Cannot get {name}: {state}, and GENESEL_OFFLINE is set. {advice}")
         try:
-            path = _download_file(url, expected, cached, progress)
-        except (OSError, ValueError) as error:
+            path = _download_file(url, expected, cached)
+        except OSError as error:
             raise DownloadError(f"Cannot get {name}: {error}\n{advice}") from error
     inputs_read[name] = path
     return path
 
 
-def _download_file(url: str, sha256: str, target: Path, progress: bool) -> Path:
-    import pooch
+def _download_file(url: str, sha256: str, target: Path) -> Path:
+    content = send_with_retries(lambda client: client.get(url).raise_for_status().content)
+    if hashlib.sha256(content).hexdigest() != sha256:
+        raise DownloadError("the download does not match its SHA256 checksum")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(target, content)
+    return target
 
-    # pooch writes to a temporary file, and moves it to `target` only if the checksum matches.
-    return Path(pooch.retrieve(url, sha256, fname=target.name, path=target.parent, progressbar=progress))
+
+def is_offline() -> bool:
+    """Whether `GENESEL_OFFLINE` forbids downloads and look-ups."""
+    return os.environ.get("GENESEL_OFFLINE", "").lower() not in ("", "0", "false", "no")
+
+
+def is_url_allowed(url: str) -> bool:
+    """Whether the offline switch allows this URL. Loopback is always allowed."""
+    return not is_offline() or urlsplit(url).hostname in ("localhost", "127.0.0.1", "::1")
+
+
+def send_with_retries[Result](send: Callable[[httpx.Client], Result]) -> Result:
+    """Call `send` with a client, and retry a timeout, a truncated body, 429 and 5xx."""
+    import httpx
+
+    try:
+        client = httpx.Client(timeout=httpx.Timeout(TIMEOUT, connect=min(TIMEOUT, 5)), follow_redirects=True)
+    except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
+        raise DownloadError(f"a proxy setting, NO_PROXY or SSL_CERT_FILE is unusable: {error}") from error
+    with client:
+        for attempt in range(MAX_RETRIES + 1):
+            delay = DELAY * 2**attempt
+            try:
+                return send(client)
+            except httpx.HTTPStatusError as error:
+                status = error.response.status_code
+                retry_after = error.response.headers.get("Retry-After", "")
+                failure = f"the service replied with status {status}"
+                if status != 429 and status < 500:
+                    break
+                delay = min(float(retry_after), MAX_DELAY) if retry_after.isdecimal() else delay
+            except httpx.ReadTimeout, httpx.ReadError, httpx.RemoteProtocolError:
+                failure = "the service timed out or closed the connection"
+            except (httpx.HTTPError, httpx.InvalidURL) as error:
+                failure = f"the service is unreachable ({error})"
+                break
+            time.sleep(delay if attempt < MAX_RETRIES else 0)
+    raise DownloadError(failure)

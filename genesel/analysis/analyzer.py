@@ -8,20 +8,17 @@ import pandas as pd
 
 from genesel._utils.errors import InputError, check_integer
 from genesel._utils.parallel import show_progress
-from genesel.analysis.result import AddedValue, Analysis
-from genesel.analysis.signal import SignalAssessment, choose_fold_count, run_signal_tests
-from genesel.analysis.verdict import BIASED, COVARIATES_ALONE, GENES_ALONE, SINGLE
-from genesel.gene_lists import GeneConstraints, GeneList
-from genesel.methods import GeneCounts, Method, get_baselines, resolve_methods
-from genesel.panel import Panel
-from genesel.pipeline import Pipeline
-from genesel.pipeline.constraints import fix_features
-from genesel.ranking import Selection
+from genesel.analysis.result import COVARIATES_ALONE, Analysis
+from genesel.analysis.signal import SignalAssessment, run_signal_tests
+from genesel.methods import GeneCounts, Method, fix_features, get_baselines, resolve_methods
+from genesel.pipeline.fitting import Pipeline
+from genesel.ranking import SIGNATURE, GeneConstraints, GeneList, Selection
 from genesel.study import Study
-from genesel.validation.cross_validation import cross_validate
+from genesel.validation.evaluation import cross_validate
 from genesel.validation.replicability import compute_replicability
 from genesel.validation.signatures import compare_with_random_signatures
 
+SINGLE, BIASED, GENES_ALONE = "best single gene", "selected on all samples", "genes alone"
 MIN_PERMUTATIONS = 19
 MAX_BASELINE_GENES = 200
 
@@ -66,69 +63,46 @@ def analyze(
     check_integer("seed", seed, 0)
     if not isinstance(method, str):
         raise InputError("analyze takes the name of a method. For other selectors, use evaluate.")
-    build_pipeline = partial(_build_pipeline, method, n_genes, (genes, candidates, include, exclude))
+    constraints = GeneConstraints(study, genes, candidates, include, exclude)
+    build_pipeline = partial(_build_pipeline, method, n_genes, constraints)
     pipeline = build_pipeline(study)
-    selection, folds = Selection(study, pipeline, seed), choose_fold_count(pipeline)
+    selection, folds = Selection(study, pipeline, seed), pipeline.preprocessor.fold_count
     repeats = int(np.clip(round(500 / len(study.outcome)), 1, 10)) if repeats is None else repeats
     check_integer("repeats", repeats, 1)
-    label, features = selection.fitted.label, selection.fitted.features
-    is_auto, is_fixed = pipeline.methods[0].counts == "auto", genes is not None
-    constraints = GeneConstraints(study, None, candidates, include, exclude)
-    baselines = _resolve_baselines(study, method, "auto" if is_auto else len(features), constraints)
-    methods = [*pipeline.methods, *(baseline for baseline in baselines if baseline.label != label)]
-    controls = [fix_features(COVARIATES_ALONE, features[:0])] if study.covariates.shape[1] else []
-
+    label, features, random_test = selection.fitted.label, selection.fitted.features, None
+    methods = [
+        *pipeline.methods,
+        *_resolve_baselines(study, method, pipeline.methods[0], len(features), constraints),
+    ]
     with show_progress("Analysis", permutations + (2 * folds + 4) * repeats):
         run = partial(cross_validate, folds=folds, repeats=repeats, seed=seed, jobs=jobs)
+        controls = [fix_features(COVARIATES_ALONE, features[:0])] if study.covariates.shape[1] else []
         evaluation = run(study, replace(pipeline, methods=methods + controls))
-        summaries = [evaluation.summary]
+        summaries, predictions = [evaluation.summary], evaluation.get_predictions(label)
         if controls:
             unadjusted = study.replace(covariates=study.covariates.iloc[:, :0])
             summaries.append(run(unadjusted, build_pipeline(unadjusted)).summary.assign(method=GENES_ALONE))
-        if not is_fixed:
+        if genes is None:
             summaries.append(run(study, replace(pipeline, methods=[fix_features(BIASED, features)])).summary)
+        else:
+            random_test = compare_with_random_signatures(
+                pipeline, features, folds, random_signatures, seed, jobs
+            )
         summary = pd.concat(summaries).set_index("method")
         selecting = [
-            m._replace(counts=(len(features),)) if m.counts == "auto" else m for m in methods[is_fixed:]
+            m._replace(counts=(len(features),)) if m.counts == "auto" else m
+            for m in methods
+            if m.label != SIGNATURE
         ]
         summary["replicability"] = compute_replicability(
             replace(pipeline, methods=selecting), 2 * repeats, seed, jobs
         )
-        is_constant = summary.index.isin([BIASED, COVARIATES_ALONE, *[label] * is_fixed])
+        is_constant = summary.index.isin([BIASED, COVARIATES_ALONE, SIGNATURE])
         summary.loc[is_constant, ["stability", "stability_low", "stability_high"]] = np.nan
-        predictions = evaluation.get_predictions(label)
         assessment = run_signal_tests(study, pipeline, build_pipeline, predictions, permutations, seed, jobs)
-        random_test = None
-        if is_fixed:
-            random_test = compare_with_random_signatures(
-                pipeline, features, folds, random_signatures, seed, jobs
-            )
-
-    added_value = None
-    if controls:
-        added_value = AddedValue(
-            **evaluation.compare(label, COVARIATES_ALONE), p_value=assessment.permutation.p_value
-        )
-    calibration = study.outcome.fit_calibration(predictions, evaluation.structure)
-    panel = Panel.from_pipeline(study, selection.fitted, calibration)
-    analysis = Analysis(
-        study,
-        pipeline,
-        panel,
-        selection,
-        evaluation,
-        summary,
-        calibration,
-        assessment,
-        added_value,
-        random_test,
-        seed,
-        jobs,
+    return Analysis(
+        study, pipeline, constraints, selection, evaluation, summary, assessment, random_test, seed, jobs
     )
-    metric = study.outcome.primary_metric
-    estimate = summary.loc[label, [metric, f"{metric}_low", f"{metric}_high"]].astype(float).dropna().round(4)
-    panel.about |= {**estimate.to_dict(), "p_value": analysis.permutation.p_value, "signal": analysis.signal}
-    return analysis
 
 
 def assess_signal(
@@ -142,33 +116,24 @@ def assess_signal(
 ) -> SignalAssessment:
     """The permutation test and the confounder tests of `analyze`, without its baselines and panel."""
     check_integer("permutations", permutations, MIN_PERMUTATIONS)
-    build_pipeline = partial(_build_pipeline, method, n_genes, (None,) * 4)
+    build_pipeline = partial(_build_pipeline, method, n_genes, GeneConstraints(study))
     pipeline = build_pipeline(study)
-    evaluation = cross_validate(study, pipeline, choose_fold_count(pipeline), 2, seed, jobs)
+    evaluation = cross_validate(study, pipeline, pipeline.preprocessor.fold_count, 2, seed, jobs)
     predictions = evaluation.get_predictions(method)
     return run_signal_tests(study, pipeline, build_pipeline, predictions, permutations, seed, jobs)
 
 
-def _build_pipeline(
-    method: str, n_genes: GeneCounts, lists: tuple[GeneList | None, ...], study: Study
-) -> Pipeline:
-    pipeline, constraints = (
-        Pipeline.build(study, method, n_genes, as_panel=True),
-        GeneConstraints(study, *lists),
-    )
-    return replace(
-        pipeline, methods=[constraints.make_signature_method() or constraints.restrict(pipeline.methods[0])]
-    )
+def _build_pipeline(method: str, n_genes: GeneCounts, constraints: GeneConstraints, study: Study) -> Pipeline:
+    return constraints.apply(Pipeline.build(study, method, n_genes, as_panel=True))
 
 
 def _resolve_baselines(
-    study: Study, method: str, n_genes: GeneCounts, constraints: GeneConstraints
+    study: Study, name: str, own: Method, size: int, constraints: GeneConstraints
 ) -> list[Method]:
     """The selectors to compare with, under the same rule for the gene count, and then the two controls."""
-    selectors = {method: method, "stable": "stable"} | get_baselines(study.outcome.kind, len(study.outcome))
-    count = min(n_genes, MAX_BASELINE_GENES) if isinstance(n_genes, int) else n_genes
-    return [
-        *map(constraints.restrict, resolve_methods(study, selectors, count)),
-        *resolve_methods(study, "random", n_genes),
-        *resolve_methods(study, {SINGLE: "univariate"}, 1),
-    ]
+    selectors = {name: name, "stable": "stable"} | get_baselines(study.outcome.kind, len(study.outcome))
+    selectors.pop(own.label, None)
+    count: GeneCounts = "auto" if own.counts == "auto" else min(size, MAX_BASELINE_GENES)
+    methods = [*map(constraints.restrict, resolve_methods(study, selectors, count))]
+    controls = [*resolve_methods(study, "random", size), *resolve_methods(study, {SINGLE: "univariate"}, 1)]
+    return methods + [control for control in controls if control.label != own.label]

@@ -1,40 +1,44 @@
 """The result of an analysis."""
 
+import platform
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from importlib.metadata import version
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from genesel.analysis.signal import SignalAssessment, choose_fold_count
-from genesel.analysis.verdict import write_verdict
+from genesel import __version__
+from genesel._utils.errors import InputError
+from genesel._utils.frames import format_gene_labels
+from genesel._utils.text import render_paragraphs
+from genesel.analysis.signal import SIGNIFICANCE, SignalAssessment
+from genesel.differential import differential_expression
 from genesel.methods import resolve_methods
-from genesel.outcomes import Calibration
-from genesel.panel import Panel
-from genesel.pipeline import Pipeline
-from genesel.pipeline.fitting import AUTO_COUNTS
-from genesel.ranking import Selection
+from genesel.outcomes.metrics import format_metric
+from genesel.panel.model import Panel
+from genesel.panel.training import extract_fields
+from genesel.pipeline.fitting import AUTO_COUNTS, Pipeline
+from genesel.preprocessing.recipe import Recipe
+from genesel.ranking import GeneConstraints, Selection
 from genesel.study import Study
-from genesel.validation import Evaluation, PermutationTest
-from genesel.validation.cross_validation import cross_validate
-from genesel.validation.evaluation import average_scores
+from genesel.validation.evaluation import Evaluation, cross_validate
+from genesel.validation.performance import AddedValue, Performance
 from genesel.validation.signatures import RandomSignatureTest
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+COVARIATES_ALONE = "covariates alone"
+SIGNATURE_CONDITION = (
+    "Was the signature chosen on the samples that trained this panel? "
+    "If so, its results are too high, and no fold can undo that."
+)
+RANKING_COLUMNS = "rank symbol effect_size difference frequency in_panel matched_by description class"
+MIN_DETECTION_COUNT = 4  # of samples with a value, and of samples without one
 MAX_REFERENCE_COST = 5e9  # samples squared x genes, of the model that the panel sizes are compared with
 SIZE_TOLERANCE = 0.02  # in the primary metric
-
-
-class AddedValue(NamedTuple):
-    """The primary metric of genes and covariates less that of the covariates alone, and its test."""
-
-    difference: float
-    low: float
-    high: float
-    p_value: float
 
 
 @dataclass(repr=False)
@@ -44,6 +48,8 @@ class Analysis:
     Attributes
     ----------
     panel : Panel
+    performance : Performance
+        Of the panel's method, out-of-fold.
     selection : Selection
         The method on all samples; `selection.table(100)` continues past the panel.
     evaluation : Evaluation
@@ -60,29 +66,32 @@ class Analysis:
 
     study: Study
     pipeline: Pipeline
-    panel: Panel
+    constraints: GeneConstraints
     selection: Selection
     evaluation: Evaluation
     summary: pd.DataFrame
-    calibration: Calibration
     assessment: SignalAssessment
-    added_value: AddedValue | None
     random_signatures: RandomSignatureTest | None
     seed: int
     jobs: int | None
 
-    @property
-    def method(self) -> str:
-        """The label of the panel's method in `summary` and `evaluation`."""
-        return self.selection.fitted.label
-
-    @property
-    def permutation(self) -> PermutationTest:
-        return self.assessment.permutation
-
-    @property
-    def confounders(self) -> pd.DataFrame:
-        return self.assessment.confounders
+    def __post_init__(self) -> None:
+        outcome, structure = self.study.outcome, self.evaluation.structure
+        self.method = self.selection.fitted.label
+        self.permutation, self.confounders = self.assessment.permutation, self.assessment.confounders
+        predictions, self.added_value = self.evaluation.get_predictions(self.method), None
+        self.performance = Performance(
+            outcome, predictions, structure, outcome.fit_calibration(predictions, structure)
+        )
+        if COVARIATES_ALONE in self.summary.index:
+            difference = self.evaluation.compare(self.method, COVARIATES_ALONE)
+            self.added_value = AddedValue(**difference, p_value=self.permutation.p_value)
+        self.panel = Panel(**extract_fields(self.study, self.selection.fitted, self.performance.calibration))
+        estimate = self.summary.iloc[0][[outcome.primary_metric + end for end in ("", "_low", "_high")]]
+        self.panel.about |= estimate.astype(float).dropna().round(4).to_dict()
+        self.panel.about |= {"p_value": self.permutation.p_value, "signal": self.signal}
+        if self.random_signatures:
+            self.panel.about["condition"] = SIGNATURE_CONDITION
 
     @property
     def signal(self) -> bool:
@@ -92,7 +101,21 @@ class Analysis:
     @property
     def verdict(self) -> str:
         """The answer in words."""
-        return write_verdict(self)
+        return " ".join(self._render("verdict", significance=SIGNIFICANCE))
+
+    def write_methods(self, *further_methods: str) -> list[str]:
+        """A paragraph for a manuscript, which ends with `further_methods`, and then its references."""
+        libraries = ", ".join(f"{name} {version(name)}" for name in ("NumPy", "SciPy", "pandas", "Numba"))
+        return self._render(
+            "methods",
+            further_methods=further_methods,
+            reference_names=format_gene_labels(self.panel.references.rename(columns={"gene": "symbol"})),
+            versions=f"genesel {__version__} (Python {platform.python_version()}, {libraries})",
+        )
+
+    def _render(self, template: str, **values: object) -> list[str]:
+        metric = self.study.outcome.primary_metric
+        return render_paragraphs(template, analysis=self, metric=metric, name=format_metric(metric), **values)
 
     def genes(self, row_count: int | None = None) -> pd.DataFrame:
         """The ranked features, with the share of folds that selected each."""
@@ -103,13 +126,55 @@ class Analysis:
             in_panel=table.index.isin(self.panel.genes.index),
         )
 
-    @cached_property
+    @property
     def samples(self) -> pd.DataFrame:
         """Each sample's outcome, and what `Panel.predict` makes of its mean out-of-fold linear predictor."""
-        outcome = self.study.outcome
-        scores = average_scores(self.evaluation.get_predictions(self.method), len(outcome))
-        table = pd.concat([outcome.to_frame().reset_index(drop=True), self.calibration.apply(scores)], axis=1)
-        return table.set_axis(self.study.X.index.rename("sample"))
+        return self.performance.samples.set_axis(self.study.X.index.rename("sample"))
+
+    @cached_property
+    def statistics(self) -> pd.DataFrame:
+        """`differential_expression`, or missing values if the design cannot estimate a gene's effect."""
+        return _test_features(self.study, self.jobs)
+
+    @cached_property
+    def gene_table(self) -> pd.DataFrame:
+        """All features with their statistics: in the method's order, then the unranked ones by p-value."""
+        table = self.genes(len(self.statistics)).filter(RANKING_COLUMNS.split())
+        table = table.join(self.statistics.rename(columns={"class": "fold_change_class"}))
+        is_usable = self.selection.fitted.ranking.data.usable[self.statistics.index.get_indexer(table.index)]
+        is_ranked = table["in_panel"] | (is_usable & (self.random_signatures is None))
+        order = np.argsort(table["p_value"].mask(is_ranked, -1).to_numpy(), kind="stable")
+        return table.iloc[order].assign(rank=np.arange(1, len(table) + 1))
+
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        """The model's weights for genes and covariates, and its intercept; for several classes, of each."""
+        fitted = self.selection.fitted
+        terms = format_gene_labels(self.genes()) + list(self.panel.covariate_terms.index)
+        weights = np.vstack([fitted.model.weights.reshape(len(terms), -1), np.ravel(fitted.model.intercept)])
+        deviations = np.append(fitted.filled_inputs.std(axis=0, ddof=1), np.nan)[:, None]
+        suffixes = [
+            name.removeprefix("weight").replace("_", ": ", 1)
+            for name in self.panel.calibration.weight_columns
+        ]
+        columns = [name + suffix for name in ("Coefficient", "Per SD") for suffix in suffixes]
+        index = pd.Index([*terms, "(intercept)"], name="Term")
+        return pd.DataFrame(np.hstack([weights, weights * deviations]), index, columns)
+
+    @property
+    def detection(self) -> pd.DataFrame:
+        """The features whose missing values depend on the outcome, like a protein that one class lacks."""
+        study, is_detected = self.study, self.study.X.notna()
+        counts = is_detected.sum()
+        indicators = is_detected.loc[
+            :, np.minimum(counts, len(study.X) - counts) >= MIN_DETECTION_COUNT
+        ].astype(float)
+        if indicators.empty or study.cohorts is not None:
+            return pd.DataFrame()
+        statistics = _test_features(study.replace(raw=indicators, X=indicators, recipe=Recipe()), 1)
+        significant = indicators[statistics.query("fdr < 0.05").sort_values("p_value").index]
+        shares = significant.groupby(np.asarray(study.outcome.get_display_groups())).mean().T
+        return shares.add_prefix("Detected: ").rename_axis("feature")
 
     @cached_property
     def size_curve(self) -> pd.DataFrame:
@@ -131,7 +196,7 @@ class Analysis:
             method if method.has_own_count else method._replace(counts=tuple(counts)),
             *resolve_methods(study, {label: "univariate"}, reference_count),
         ]
-        folds = choose_fold_count(self.pipeline)
+        folds = self.pipeline.preprocessor.fold_count
         repeats = int(np.clip(len(self.evaluation.splits) // folds, 1, 3))
         curve = cross_validate(
             study, replace(self.pipeline, methods=methods), folds, repeats, self.seed, self.jobs
@@ -150,3 +215,10 @@ class Analysis:
 
     def __repr__(self) -> str:
         return self.verdict
+
+
+def _test_features(study: Study, jobs: int | None) -> pd.DataFrame:
+    try:
+        return differential_expression(study, jobs=jobs)
+    except InputError:
+        return pd.DataFrame(np.nan, study.X.columns, ["statistic", "p_value", "fdr"])

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from genesel._utils.blocks import center_blocks
+from genesel._utils.arrays import center_blocks, compute_basis, fill_missing
 from genesel._utils.errors import InputError
 from genesel.outcomes import Predictions
-from genesel.pipeline import Pipeline
-from genesel.preprocessing.adjustment import compute_basis, fill_missing
+from genesel.pipeline.fitting import Pipeline
 from genesel.study import Study
 from genesel.validation.evaluation import average_scores
 from genesel.validation.permutation import PermutationTest, run_permutations
@@ -56,10 +55,6 @@ class SignalAssessment:
         return self.is_significant and not self.confounders["explains_signal"].any()
 
 
-def choose_fold_count(pipeline: Pipeline) -> int:
-    return min(5, int(pipeline.preprocessor.structure.groups.max()) + 1)
-
-
 def run_signal_tests(
     study: Study,
     pipeline: Pipeline,
@@ -70,7 +65,7 @@ def run_signal_tests(
     jobs: int | None,
 ) -> SignalAssessment:
     """Test `pipeline`, whose out-of-fold `predictions` are given, and then control for each confounder."""
-    test = run_permutations(pipeline, choose_fold_count(pipeline), permutations, seed, jobs)
+    test = run_permutations(pipeline, pipeline.preprocessor.fold_count, permutations, seed, jobs)
     is_significant = bool(
         test.p_value <= SIGNIFICANCE and test.observed > study.outcome.chance_levels[test.metric]
     )
@@ -91,13 +86,7 @@ def run_signal_tests(
                 controlled_p_value = _run_controlled_test(controlled, build_pipeline, count, seed, jobs)
             is_decided = is_significant or controlled is None
             explains_signal = is_suspect and is_decided and not controlled_p_value <= SIGNIFICANCE
-        name, role, strength, p_value = (
-            confounder.name,
-            confounder.role,
-            confounder.strength,
-            confounder.p_value,
-        )
-        rows.append((name, role, strength, p_value, is_associated, controlled_p_value, explains_signal))
+        rows.append((*confounder[:4], is_associated, controlled_p_value, explains_signal))
     table = pd.DataFrame(rows, columns=COLUMNS).astype({"is_associated": bool, "explains_signal": bool})
     return SignalAssessment(
         test, is_significant, table.sort_values("p_value", ignore_index=True, kind="stable")
@@ -111,7 +100,7 @@ def _run_controlled_test(
     try:
         pipeline = build_pipeline(study)
         for count in sorted({min(permutations, SCREENING_PERMUTATIONS), permutations}):
-            test = run_permutations(pipeline, choose_fold_count(pipeline), count, seed, jobs)
+            test = run_permutations(pipeline, pipeline.preprocessor.fold_count, count, seed, jobs)
             if (test.null < test.observed).all() or test.p_value > 5 * SIGNIFICANCE:
                 break
     except InputError:

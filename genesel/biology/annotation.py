@@ -1,17 +1,16 @@
 """The description and GO terms of each gene of a list."""
 
-import os
+from itertools import chain
 
 import pandas as pd
 
 from genesel._utils.errors import parse_flag
+from genesel._utils.resources import PathLike
 from genesel.biology.lists import GeneList, get_feature_table
 from genesel.knowledge import snapshot
+from genesel.knowledge.identifiers import BUNDLED_SPECIES, RODENTS, get_species, get_taxon
 from genesel.knowledge.mygene import Hit, get_go_annotations, get_query_names, query_genes
 from genesel.knowledge.ontology import load_annotations, match_annotated_genes
-from genesel.knowledge.species import BUNDLED_SPECIES, RODENTS, get_species, get_taxon
-
-__all__ = ["annotate", "describe_sources"]
 
 GO_COLUMNS = {"BP": "processes", "MF": "functions"}
 MAX_TERMS = 3
@@ -24,7 +23,7 @@ def annotate(
     *,
     mygene: bool = False,
     species: str | int | None = None,
-    annotations: str | os.PathLike[str] | None = None,
+    annotations: PathLike | None = None,
 ) -> pd.DataFrame:
     """Add each gene's GO processes and functions, its publication count and a link.
 
@@ -102,6 +101,7 @@ def _merge_mygene(table: pd.DataFrame, species: str) -> pd.DataFrame:
     hits, failure = query_genes(queries, fields="symbol,name,entrezgene,summary,go", species=species)
     fields = {"symbol": "symbol", "description": "name", "entrez": "entrezgene", "summary": "summary"}
     records = table.to_dict("records")
+    cleared = dict.fromkeys(GO_COLUMNS.values(), "") if species != "human" else {}  # the orthologs' terms
     unique_hits: dict[int, Hit] = {}
     for index, (record, query) in enumerate(zip(records, queries, strict=True)):
         found = hits.get(query, [])
@@ -109,16 +109,14 @@ def _merge_mygene(table: pd.DataFrame, species: str) -> pd.DataFrame:
         if query not in hits:
             record["source"] = f"{record['source']}; {FAILURE_PREFIX}{failure}".removeprefix("; ")
         elif len(found) > 1:
-            record["other_genes"] = ", ".join(
-                dict.fromkeys(hit["symbol"] for hit in found if "symbol" in hit)
-            )
+            record["other_genes"] = ", ".join(filter(None, dict.fromkeys(hit.get("symbol") for hit in found)))
         elif found:
             hit = unique_hits[index] = found[0]
             record |= {"source": "mygene.info"} | ({} if record["entrez"] else {"matched_by": "mygene"})
             record |= {column: str(hit.get(field)) for column, field in fields.items() if field in hit}
-            record |= dict.fromkeys(GO_COLUMNS.values(), "") if species != "human" else {}
+            record |= cleared
     for column, terms in _select_terms(get_go_annotations(unique_hits.items())).items():
         for index, text in terms.items():
             records[index][column] = text
-    updated = pd.DataFrame(records, table.index) if records else table
+    updated = pd.DataFrame(records, table.index).reindex(columns=pd.Index(chain(table, *records)).unique())
     return updated.assign(publications=table["publications"].array).fillna({"summary": ""})

@@ -7,13 +7,12 @@ from typing import Unpack
 import numpy as np
 import pandas as pd
 
+from genesel._utils.arrays import adjust_p_values
 from genesel._utils.errors import InputError, parse_flag
 from genesel.biology.lists import GeneList, get_feature_table, resolve_list
+from genesel.knowledge.identifiers import BUNDLED_SPECIES, get_species
 from genesel.knowledge.mygene import fetch_go_annotations
 from genesel.knowledge.ontology import GOOptions, Ontology, load_ontology
-from genesel.knowledge.species import BUNDLED_SPECIES, get_species
-
-__all__ = ["Enrichment", "compute_enrichment", "enrich"]
 
 
 @dataclass(frozen=True)
@@ -159,6 +158,5 @@ def _test_terms(
     members = ontology.inherited[selected][:, reported].T.tolil().rows
     table["genes"] = pd.array([", ".join(sorted(symbols[rows])) for rows in members], dtype=str)
     table = table.sort_values(["p_value", "term"], ignore_index=True)
-    scaled = table["p_value"] * is_testable.sum() / (table.index + 1)
-    table.insert(7, "fdr", scaled[::-1].cummin().clip(upper=1))
+    table.insert(7, "fdr", adjust_p_values(table["p_value"].to_numpy(), is_testable.sum()))
     return table, int(is_testable.sum())

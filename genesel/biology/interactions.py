@@ -1,6 +1,5 @@
 """A gene list in a protein network: partners, direct edges and bridges, against lists of the same degrees."""
 
-import os
 import zipfile
 from dataclasses import dataclass
 from itertools import combinations
@@ -11,7 +10,7 @@ from scipy import sparse
 
 from genesel._utils.errors import InputError, check_integer
 from genesel._utils.jit import kernel
-from genesel._utils.resources import fetch
+from genesel._utils.resources import PathLike, fetch
 from genesel.biology.lists import (
     GeneList,
     compute_strata,
@@ -22,11 +21,9 @@ from genesel.biology.lists import (
     read_edges,
     resolve_list,
 )
-from genesel.knowledge.species import BUNDLED_SPECIES, get_species, infer_species, normalize_species
+from genesel.knowledge.identifiers import BUNDLED_SPECIES, get_species, infer_species, normalize_species
 
-__all__ = ["Interactions", "Network", "interactions", "load_network"]
-
-type NetworkSource = str | os.PathLike[str] | pd.DataFrame
+type NetworkSource = PathLike | pd.DataFrame
 
 MAX_GENES = 500
 STATISTICS = ("direct edges", "bridged pairs", "weighted bridges")

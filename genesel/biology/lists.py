@@ -9,21 +9,12 @@ import numpy as np
 import pandas as pd
 
 from genesel._utils.errors import InputError
+from genesel._utils.resources import PathLike
 from genesel.knowledge import snapshot
 from genesel.knowledge.genes import get_current_symbols, get_human_symbols, resolve
-from genesel.knowledge.species import BUNDLED_SPECIES, RODENTS, get_species, normalize_species
+from genesel.knowledge.identifiers import BUNDLED_SPECIES, RODENTS, get_species, normalize_species
 
-__all__ = [
-    "GeneList",
-    "describe_orthologs",
-    "get_distinct_symbols",
-    "get_feature_table",
-    "read_genes",
-    "resolve_list",
-    "resolve_published",
-]
-
-type GeneList = pd.DataFrame | Iterable[str] | str | os.PathLike[str]
+type GeneList = pd.DataFrame | Iterable[str] | PathLike
 
 HEADING = re.compile(
     r" |gene|symbol|name|entrez|ensembl|^(id|node|source|from|protein|hgnc|hugo|probe|x$|V1$)", re.I
@@ -84,15 +75,7 @@ def get_distinct_symbols(genes: GeneList, target_species: str | None = None) -> 
     return [symbol for symbol in dict.fromkeys(symbols) if symbol]
 
 
-def resolve_published(published: pd.DataFrame, features: pd.DataFrame) -> pd.DataFrame:
-    """The feature table of a paper's list. A symbol that no longer resolves takes the gene of its probe."""
-    probe_symbols = dict(zip(features["name"], features["symbol"], strict=True))
-    unresolved = published[(resolve(published["symbol"], species="human")["symbol"] == "").to_numpy()]
-    genes = dict(zip(unresolved["symbol"], unresolved["probe"].map(probe_symbols), strict=True))
-    return resolve(published["symbol"], annotation=genes, species="human")
-
-
-def read_genes(path: str | os.PathLike[str]) -> list[str]:
+def read_genes(path: PathLike) -> list[str]:
     """The names in a file: one to a line, several to a line, or a table's column of genes."""
     cells = _read_cells(path)
     columns = _find_gene_columns(cells, 1)
@@ -104,7 +87,7 @@ def read_genes(path: str | os.PathLike[str]) -> list[str]:
     return genes
 
 
-def read_edges(source: str | os.PathLike[str] | pd.DataFrame, species: str | None = None) -> pd.DataFrame:
+def read_edges(source: PathLike | pd.DataFrame, species: str | None = None) -> pd.DataFrame:
     """The first two columns of genes in a file or table, such as a STRING export, as current symbols."""
     if isinstance(source, pd.DataFrame):
         cells = source.astype(object).fillna("").map(str).set_axis(range(source.shape[1]), axis=1)
@@ -140,7 +123,7 @@ def compute_strata(counts: np.ndarray, ratio: float) -> np.ndarray:
     return (np.log1p(counts) / np.log(ratio)).astype(int)
 
 
-def _read_cells(path: str | os.PathLike[str]) -> pd.DataFrame:
+def _read_cells(path: PathLike) -> pd.DataFrame:
     """A file's cells, without comments or empty rows and columns."""
     from genesel.readers.source import Source
     from genesel.readers.text import find_separator, is_blank, split_line

@@ -19,9 +19,7 @@ from genesel.biology.lists import (
     get_publication_counts,
 )
 from genesel.knowledge.genes import resolve
-from genesel.knowledge.species import get_species
-
-__all__ = ["cancermine", "get_default_disease", "get_evidence", "match_cancers", "relevance"]
+from genesel.knowledge.identifiers import get_species
 
 # Words in one group are equivalent, in a query and in CancerMine's names.
 SYNONYM_GROUPS = (
@@ -48,9 +46,6 @@ ABBREVIATIONS = {
     "rcc": "renal cell carcinoma",
     "sclc": "lung small cell",
 }
-DATASET_DISEASES = {"cns": "medulloblastoma", "dlbcl": "dlbcl", "scanb": "breast"} | {
-    name: name for name in ("leukemia", "prostate", "colon", "lymphoma", "lung", "glioma")
-}
 # CancerMine has no hierarchy, so these queries also take the subtypes that have another name.
 SUBTYPES = {"colon": "rectum", "lung": "mesothelioma", "glioma": "glioblastoma"}
 
@@ -67,12 +62,6 @@ def match_cancers(disease: str) -> list[str]:
         suggestions = format_items(get_close_matches(disease.lower(), cancers, cutoff=0.5)) or "leukemia"
         raise InputError(f"CancerMine has no cancer named like {disease!r}. Try: {suggestions}.")
     return matches
-
-
-def get_default_disease(dataset: str) -> str:
-    """The disease of a registered data set, or "cancer" for any other data set."""
-    prefix = re.sub(r"(38|-[a-z0-9]+)$", "", dataset)
-    return DATASET_DISEASES.get(prefix, "cancer")
 
 
 def cancermine(disease: str) -> pd.DataFrame:

@@ -7,6 +7,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from genesel._utils.arrays import compute_basis, compute_block_means, compute_means
+from genesel._utils.columns import MAX_CATEGORIES
 from genesel.design.factors import (
     BATCH_WORDS,
     DISEASE_WORDS,
@@ -17,14 +19,11 @@ from genesel.design.factors import (
     is_nested,
     list_factors,
 )
-from genesel.design.similarity import compute_basis, compute_block_means
 from genesel.outcomes import Outcome
-from genesel.preprocessing.size_factors import compute_means
 
 type Role = Literal["technical", "demographic", "consequence", "other"]
 
 ALPHA = 0.05
-MAX_CATEGORIES = 8  # a column of numbers with more values is a measurement
 STRATUM_SIZE, MAX_STRATA = 6, 40  # subjects in each quantile bin of a measurement, and bins
 Y_GENES = {"RPS4Y1", "DDX3Y", "KDM5D", "EIF1AY", "UTY", "USP9Y", "ZFY", "EIF2S3Y"}
 MIN_CONSEQUENCE_STRENGTH = 0.7  # of a subtype or grade; two equal classes then agree with it in 85%
@@ -110,7 +109,7 @@ def measure_association(values: pd.Series, outcome: Outcome, groups: np.ndarray)
         columns = np.eye(codes.max() + 1)[codes]
     units = combine_codes(groups[is_known], outcome.codes[is_known])
     means = (compute_block_means(side, units) for side in (columns, outcome.compute_residuals()[is_known]))
-    first, second = (compute_basis(side - side.mean(axis=0)) for side in means)
+    first, second = map(compute_basis, means)
     if not (first.size and second.size):
         return 0.0, 1.0
     trace, ranks = np.sum((first.T @ second) ** 2), (first.shape[1], second.shape[1])

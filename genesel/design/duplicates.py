@@ -1,11 +1,15 @@
-"""Find samples that were entered twice, so that no sample is tested on a model trained on its duplicate."""
+"""Recognise copies of a sample: within a study by their distance, and elsewhere by salted hashes."""
 
-from collections.abc import Iterator
+import hashlib
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+import pandas as pd
 
-from genesel.design.similarity import select_probe
-from genesel.preprocessing.size_factors import compute_means
+from genesel._utils.arrays import compute_means
+from genesel.design.similarity import subsample_features
 
 MIN_FEATURES = 3  # with fewer, different samples often have equal values
 # A duplicate's squared distance as a share of that to the fifth nearest sample, and the features it takes.
@@ -16,11 +20,15 @@ MAX_EXHAUSTIVE_SAMPLES = 1000
 TREE_COUNT, LEAF_SIZE = 6, 100
 
 type Pairs = list[tuple[int, int]]
+WINDOW_COUNT, WINDOW_SIZE = 3, 40  # a sample has one hash for each window of features
+MIN_DISTANCE = 12  # in bits, for 95% of the pairs of samples; below it, two samples could share a hash
+MAX_TIES = 12
+ID_HASH_DIGITS = 4
 
 
 def find_close_pairs(values: np.ndarray, strata: np.ndarray) -> Pairs:
     """Pairs of rows that lie far closer to each other than to their other neighbours."""
-    probe = select_probe(values)
+    probe = subsample_features(values)
     if probe.shape[1] < MIN_FEATURES:
         return []
     if probe.shape[1] >= REMEASURED_MIN_FEATURES:
@@ -84,3 +92,82 @@ def _search_pairs(probe: np.ndarray, values: np.ndarray, ratio: float) -> Pairs:
     # Rows with only a few distinct values, such as nearly empty ones, can agree by chance.
     is_varied = {row: len(np.unique(values[row])) >= min(5, values.shape[1]) for row in set().union(*pairs)}
     return sorted((a, b) for a, b in pairs if is_varied[a] and is_varied[b])
+
+
+@dataclass(frozen=True)
+class Fingerprints:
+    """The hashes of one window of features, with the features' ids and genes. No sample's values are kept.
+
+    A fingerprint hashes the order of those features' values within one sample. Scaling, logs and saving keep
+    that order. Rounding can only turn it into ties, so a search tries both orders of each tie.
+    """
+
+    features: list[str]
+    genes: list[str]
+    salt: str
+    hashes: list[str]
+
+    @classmethod
+    def from_values(cls, raw: np.ndarray, rows: np.ndarray, ids: np.ndarray, genes: np.ndarray) -> list[Self]:
+        """One result for each window that tells the samples in `rows` apart."""
+        drawn = np.random.default_rng(0).permutation(len(rows))[:100]  # a stride could miss a whole class
+        subset = raw[rows[drawn]]
+        candidates = np.flatnonzero((~np.isnan(subset)).mean(axis=0) >= 0.8)
+        candidates = candidates[np.argsort(-compute_means(subset)[candidates], kind="stable")]
+        # Features of similar abundance change their order most. The highest ones may be saturated.
+        candidates = candidates[len(candidates) // 50 :][: WINDOW_COUNT * WINDOW_SIZE]
+        results = []
+        for window in np.array_split(candidates, max(1, round(len(candidates) / WINDOW_SIZE))):
+            values = raw[:, window][rows]
+            bits = np.greater(*_pair_columns(values))
+            examples = bits[drawn]
+            distances = (examples[:, None] != examples).sum(axis=2)[np.triu_indices(len(examples), 1)]
+            if len(distances) and np.quantile(distances, 0.05) >= MIN_DISTANCE:
+                salt = hashlib.sha256(np.sort(values, axis=None).tobytes()).hexdigest()[:16]
+                hashes = sorted(set(_hash_rows(bits, salt)))
+                results.append(cls(ids[window].tolist(), genes[window].tolist(), salt, hashes))
+        return results
+
+    def search(self, values: np.ndarray) -> list[str | None]:
+        """For each row of samples x `features`: the hash that it matches, "" if none, None if undecidable."""
+        first, second = _pair_columns(values)
+        is_absent = np.logical_or(*_pair_columns(np.isnan(values).all(axis=0, keepdims=True)))
+        known, results = set(self.hashes), list[str | None]()
+        for bits, is_tied in zip(first > second, (first == second) | is_absent, strict=True):
+            ties = np.flatnonzero(is_tied)
+            if 2 * len(ties) > len(bits):  # too few bits remain to identify a sample
+                results.append(None)
+                continue
+            is_decidable = len(ties) <= MAX_TIES
+            ties = ties[: MAX_TIES * is_decidable]  # else only an exact copy is found
+            variants = np.tile(bits, (2 ** len(ties), 1))
+            variants[:, ties] = np.arange(len(variants))[:, None] >> np.arange(len(ties)) & 1
+            matches = known.intersection(_hash_rows(variants, self.salt))
+            results.append(min(matches, default="" if is_decidable else None))
+        return results
+
+
+def _pair_columns(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column against its next two."""
+    return np.hstack([values[:, :-1], values[:, :-2]]), np.hstack([values[:, 1:], values[:, 2:]])
+
+
+def _hash_rows(bits: np.ndarray, salt: str) -> list[str]:
+    prefix = salt.encode()
+    return [hashlib.sha256(prefix + row.tobytes()).hexdigest()[:16] for row in np.packbits(bits, axis=1)]
+
+
+def hash_sample_ids(ids: pd.Index) -> list[str]:
+    """Hashes so short that many ids share each. Ids that only number the rows have none."""
+    texts = list(map(str, ids))
+    if all(text.isdecimal() and int(text) < 2 * len(texts) for text in texts):
+        return []
+    return [hashlib.sha256(text.encode()).hexdigest()[:ID_HASH_DIGITS] for text in texts]
+
+
+def count_shared_ids(known: Collection[str], ids: pd.Index) -> int:
+    """How many of `ids` have a `known` hash; 0 if chance can explain them."""
+    from scipy.special import pdtrc
+
+    count = sum(digest in known for digest in hash_sample_ids(ids))
+    return count if count and pdtrc(count - 1, len(ids) * len(known) / 16**ID_HASH_DIGITS) < 1e-3 else 0

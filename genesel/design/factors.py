@@ -10,9 +10,10 @@ from typing import Literal, Self
 import numpy as np
 import pandas as pd
 
+from genesel._utils.columns import MISSING_ANNOTATION
+
 type Topic = Literal["subject", "specimen", "technical", "demographic", "outcome", "biological", "unknown"]
 
-MISSING_VALUES = {"", "na", "n/a", "#n/a", "nan", "null", "?", "-", "--", "unknown", "[not available]"}
 MAX_ID_TOKENS = 16
 _ID = r"[\W_]*(id|identifier|uuid|no|nr|num|number|code|barcode|name|submitter_id|#)([_.][xy1])?"
 _WHO = "patient|individual|subject|donor|participant|person|animal|mouse|pair|cases?"
@@ -71,7 +72,11 @@ class Factor:
         """Values that differ only in case or spacing are one level."""
         codes, uniques = pd.factorize(np.asarray(values, dtype=object))
         texts = [" ".join(str(value).removesuffix(".0").split()) for value in uniques]
-        spellings = {text.casefold(): text for text in sorted(texts) if text.casefold() not in MISSING_VALUES}
+        spellings = {
+            text.casefold(): text
+            for text in sorted(texts)
+            if not MISSING_ANNOTATION.fullmatch(text.casefold())
+        }
         indices = {key: index for index, key in enumerate(spellings)}
         recoded = np.array([*(indices.get(text.casefold(), -1) for text in texts), -1])
         return cls(name, recoded[codes], list(spellings.values()), heading)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from genesel._utils.arrays import compute_block_means
 from genesel._utils.errors import InputError, format_items
 from genesel.design.duplicates import merge_groups
 from genesel.design.factors import (
@@ -19,7 +20,7 @@ from genesel.design.factors import (
     join_labels,
     list_factors,
 )
-from genesel.design.similarity import Similarity, SimilarityTest, compute_block_means, select_probe
+from genesel.design.similarity import Similarity, SimilarityTest, subsample_features
 from genesel.outcomes import Outcome
 
 SUBJECT_ALPHA = 0.005
@@ -60,7 +61,7 @@ class DesignInference:
 
     @cached_property
     def probe(self) -> np.ndarray:
-        return np.nan_to_num(select_probe(self.values))
+        return np.nan_to_num(subsample_features(self.values))
 
     @cached_property
     def outcome_design(self) -> np.ndarray:

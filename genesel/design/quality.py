@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from genesel.preprocessing.recipe import CT_LIMIT, MIN_FEATURES_TO_NORMALISE, Recipe, get_row_blocks
-from genesel.preprocessing.size_factors import compute_means
+from genesel._utils.arrays import compute_means, get_row_blocks
+from genesel.preprocessing.recipe import Recipe
+from genesel.preprocessing.transforms import CT_LIMIT, TRANSFORMS
 
 DEPTH, LEVEL, DETECTION_RATE = "sequencing depth", "overall expression level", "detection rate"
-MIN_FEATURES = MIN_FEATURES_TO_NORMALISE["none"]  # with fewer, these measures are the signal itself
+MIN_FEATURES = TRANSFORMS["none"].min_features  # with fewer, these measures are the signal itself
 MIN_COMPLETE_FEATURES = 10
 MAX_RESIDUAL_STRENGTH = 0.5  # real markers also move the detection rate a little
 
@@ -26,7 +27,7 @@ def find_detected(raw: np.ndarray, recipe: Recipe) -> np.ndarray:
 def measure_samples(raw: np.ndarray, values: np.ndarray, recipe: Recipe) -> dict[str, np.ndarray]:
     """The technical measures that vary between the samples. `values` is `raw` after the recipe."""
     blocks, measures = get_row_blocks(raw), {}
-    if recipe.is_ratio_scale or recipe.baseline is not None:
+    if recipe.has_size_factors:
         measures[DEPTH if recipe.transform == "counts" else LEVEL] = recipe.compute_log_size_factors(raw)
     elif raw.shape[1] >= MIN_FEATURES:
         unscaled = raw if recipe.standardise else values
@@ -49,7 +50,7 @@ def equalize_samples(
     `order` sorts the rows by sample id, and `measure_strength` correlates detection rates with the outcome.
     """
     if measure == LEVEL:
-        is_normalised = recipe.is_ratio_scale or recipe.standardise or recipe.baseline is not None
+        is_normalised = recipe.has_size_factors or recipe.standardise
         return (recipe if is_normalised else recipe.fit_baseline(raw)).apply(raw), Recipe()
     if recipe.transform == "counts":
         raw = thin_counts(raw, recipe, order)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from genesel.preprocessing.size_factors import compute_means
+from genesel._utils.arrays import compute_basis, compute_block_means, compute_means
 
 PROBE_SIZE = 256
 
@@ -16,7 +16,7 @@ class Similarity(NamedTuple):
     p_value: float
 
 
-def select_probe(values: np.ndarray) -> np.ndarray:
+def subsample_features(values: np.ndarray) -> np.ndarray:
     """The most variable of an even spread of features, centred. Silent genes agree in any two samples."""
     probe = values[:, :: max(1, values.shape[1] // (2 * PROBE_SIZE))]
     probe = probe - compute_means(probe, axis=0)
@@ -26,18 +26,6 @@ def select_probe(values: np.ndarray) -> np.ndarray:
     return probe.take(np.argsort(-variances)[: min(PROBE_SIZE, np.count_nonzero(variances))], axis=1)
 
 
-def compute_block_means(values: np.ndarray, blocks: np.ndarray) -> np.ndarray:
-    """Blocks x columns, for codes from 0 that all occur."""
-    sizes = np.bincount(blocks)
-    return np.add.reduceat(values[np.argsort(blocks)], np.cumsum(sizes) - sizes) / sizes[:, None]
-
-
-def compute_basis(columns: np.ndarray) -> np.ndarray:
-    """An orthonormal basis of the columns' span."""
-    vectors, singular_values, _ = np.linalg.svd(columns, full_matrices=False)
-    return vectors[:, singular_values > 1e-8]
-
-
 class SimilarityTest:
     """Dempster's analysis of variance for many features: one F ratio of sums over the features.
 
@@ -45,7 +33,7 @@ class SimilarityTest:
     """
 
     def __init__(self, probe: np.ndarray, design: np.ndarray) -> None:
-        self.basis = compute_basis(np.column_stack([np.ones(len(probe)), design]))
+        self.basis = np.column_stack([np.full(len(probe), len(probe) ** -0.5), compute_basis(design)])
         self.degrees = degrees = len(probe) - self.basis.shape[1]
         residuals = self._remove_design(np.nan_to_num(probe))
         for axis in (0, 1):  # so that no feature and no outlying sample dominates
@@ -64,7 +52,7 @@ class SimilarityTest:
         from scipy.special import fdtrc
 
         means, sizes = compute_block_means(self.residuals, blocks), np.bincount(blocks)
-        basis = compute_basis(self.basis - compute_block_means(self.basis, blocks)[blocks])
+        basis = compute_basis(self.basis[:, 1:], blocks)
         between = sizes @ np.sum(means**2, axis=1) + np.sum((basis.T @ self.residuals) ** 2)
         within_degrees = len(blocks) - len(sizes) - basis.shape[1]
         between_degrees = self.degrees - within_degrees

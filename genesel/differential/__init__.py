@@ -1,16 +1,20 @@
 """Per-feature statistics: an effect with its interval, a test and the FDR."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
+from scipy import special
 
+from genesel._utils.arrays import adjust_p_values
 from genesel._utils.errors import InputError
 from genesel.differential.cox import compute_cox_statistics
-from genesel.differential.design import build_design
-from genesel.differential.linear import compute_moderated_statistics
+from genesel.differential.linear import build_design, compute_moderated_statistics
 from genesel.differential.log_values import compute_log2_values
+from genesel.outcomes.survival import Survival
 from genesel.study import Study
 
-__all__ = ["differential_expression"]
+OUTLIER_P = 0.5  # half of all normal samples have a value this extreme
 
 
 def differential_expression(study: Study, *, jobs: int | None = None) -> pd.DataFrame:
@@ -30,7 +34,8 @@ def differential_expression(study: Study, *, jobs: int | None = None) -> pd.Data
         - Two classes: `log2_fold_change` of the positive class, with a moderated t.
         - More classes: `log2_fold_change_<class>` against the mean of the other classes, with a moderated F.
           `log2_fold_change` is the largest in magnitude, and `class` names its class.
-        - Continuous: `slope`, the log2 change for one unit of the outcome, with a moderated t.
+        - Continuous: `slope`, the log2 change for one unit of the outcome, with a moderated t. If the
+          outcome has extreme values, the test uses its ranks.
         - Survival: `hazard_ratio` for a doubling of expression, with Wald's z.
 
     Examples
@@ -41,25 +46,28 @@ def differential_expression(study: Study, *, jobs: int | None = None) -> pd.Data
     """
     if not isinstance(study, Study):
         raise InputError("differential_expression takes a Study, such as gs.read(...) or gs.Study(X, y).")
-    values, indices = compute_log2_values(study)
+    values, indices = compute_log2_values(study, notes := list[str]())
     design = build_design(study)
     values = design.average_rows(values)
-    if study.outcome.kind == "survival":
+    if isinstance(study.outcome, Survival):
         columns = compute_cox_statistics(values, design, jobs)
     else:
-        columns = compute_moderated_statistics(values, design, study.classes)
+        columns = compute_moderated_statistics(values, design, study.outcome)
+    if "slope" in columns and _has_outliers(design.outcome[:, 0]):
+        ranks = pd.DataFrame(design.outcome).rank().to_numpy()
+        test = compute_moderated_statistics(values, replace(design, outcome=ranks), study.outcome)
+        columns |= {name: test[name] for name in ("statistic", "p_value")}
+        notes.append("The outcome had extreme values, so the tests used its ranks.")
     mean_expression = columns.pop("mean_expression")
-    columns |= {"fdr": _adjust_p_values(columns["p_value"]), "mean_expression": mean_expression}
+    columns |= {"fdr": adjust_p_values(columns["p_value"]), "mean_expression": mean_expression}
     table = pd.DataFrame(columns)
     if len(indices) < study.X.shape[1]:
         table = table.set_axis(indices).reindex(range(study.X.shape[1]))
+    table.attrs["notes"] = list(dict.fromkeys(notes))
     return table.set_axis(study.X.columns)
 
 
-def _adjust_p_values(p_values: np.ndarray) -> np.ndarray:
-    """Benjamini-Hochberg adjustment over the p-values that are not NaN."""
-    order = np.argsort(p_values)[: np.count_nonzero(~np.isnan(p_values))]
-    scaled = p_values[order] * len(order) / np.arange(1, len(order) + 1)
-    adjusted = np.full(len(p_values), np.nan)
-    adjusted[order] = np.minimum.accumulate(scaled[::-1])[::-1]
-    return adjusted
+def _has_outliers(values: np.ndarray) -> bool:
+    """An extreme outcome makes every gene significant that has an outlier in the same sample."""
+    largest = np.abs(values - values.mean()).max() / values.std(ddof=1)
+    return bool(2 * len(values) * special.ndtr(-largest) < OUTLIER_P)

@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 from scipy import special
 
+from genesel._utils.arrays import get_row_blocks
 from genesel._utils.jit import kernel
 from genesel._utils.parallel import run_tasks
-from genesel.differential.design import Design
-from genesel.preprocessing.recipe import get_row_blocks
+from genesel.differential.linear import Design
 
 MAX_ITERATIONS = 40
 MAX_STANDARDIZED_EFFECT = 15.0  # a larger log hazard ratio per SD means that the likelihood has no maximum
@@ -76,12 +76,7 @@ def _fit_features(
                     step[i] /= 2
                     weights[i] -= step[i]
                 continue
-            for pivot in range(size):  # Gauss-Jordan elimination
-                for i in range(size):
-                    if i != pivot:
-                        ratio = system[i, pivot] / system[pivot, pivot]
-                        for j in range(pivot, size + 1):
-                            system[i, j] -= ratio * system[pivot, j]
+            _eliminate(system)
             for i in range(size):
                 step[i] = system[i, size] / system[i, i]
                 weights[i] += step[i]
@@ -128,15 +123,7 @@ def _compute_derivatives(
             tied_count += event[row]
         is_last = row == row_count - 1 or time[row + 1] != time[row] or strata[row + 1] != strata[row]
         if is_last and tied_count:
-            for rank in range(tied_count):
-                fraction = rank / tied_count
-                total = at_risk[size, size] - fraction * tied[size, size]
-                likelihood -= math.log(total) if total > 0 else math.inf
-                for i in range(size):
-                    means[i] = (at_risk[size, i] - fraction * tied[size, i]) / total
-                    system[i, size] -= means[i]
-                    for j in range(i + 1):
-                        system[i, j] += (at_risk[i, j] - fraction * tied[i, j]) / total - means[i] * means[j]
+            likelihood -= _add_events(at_risk, tied, tied_count, means, system)
             tied[:] = 0.0
             tied_count = 0
     for i in range(size):
@@ -144,3 +131,31 @@ def _compute_derivatives(
         for j in range(i):
             system[j, i] = system[i, j]
     return likelihood
+
+
+@kernel
+def _add_events(
+    at_risk: np.ndarray, tied: np.ndarray, count: int, means: np.ndarray, system: np.ndarray
+) -> float:
+    """Add the risk sets of `count` tied events to `system`, and return the log of their product."""
+    size, log_product = len(means), 0.0
+    for rank in range(count):
+        fraction = rank / count
+        total = at_risk[size, size] - fraction * tied[size, size]
+        log_product += math.log(total) if total > 0 else math.inf
+        for i in range(size):
+            means[i] = (at_risk[size, i] - fraction * tied[size, i]) / total
+            system[i, size] -= means[i]
+            for j in range(i + 1):
+                system[i, j] += (at_risk[i, j] - fraction * tied[i, j]) / total - means[i] * means[j]
+    return log_product
+
+
+@kernel
+def _eliminate(system: np.ndarray) -> None:
+    """Gauss-Jordan elimination, which leaves a diagonal matrix beside the last column."""
+    for pivot in range(len(system)):
+        for i in range(len(system)):
+            ratio = system[i, pivot] / system[pivot, pivot] * (i != pivot)
+            for j in range(pivot, len(system) + 1):
+                system[i, j] -= ratio * system[pivot, j]

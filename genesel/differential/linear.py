@@ -1,14 +1,95 @@
-"""Linear models for all features, with variances moderated by empirical Bayes."""
+"""The design of the per-feature models, and linear models with variances moderated by empirical Bayes."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+import pandas as pd
+from scipy import sparse, special
 
-from genesel._utils.blocks import center_blocks
-from genesel.differential.design import Design, build_indicators
+from genesel._utils.arrays import center_blocks, compute_basis, encode_levels, fill_missing
+from genesel._utils.errors import InputError
+from genesel.outcomes.base import Outcome
+from genesel.outcomes.survival import Survival
+from genesel.preprocessing.covariates import encode_covariates, infer_covariates
+from genesel.study import Study
 
 CHUNK_SIZE = 2_000_000  # values in the temporary design matrices of incomplete features
+
+
+@dataclass(frozen=True)
+class Design:
+    """What is tested and what is adjusted for. Each row is a sample, or the mean of dependent samples."""
+
+    weights: sparse.csr_array  # rows x samples: 1 where a sample contributes to a row
+    outcome: np.ndarray  # rows x columns: indicators of all classes but the first, a value, or time and event
+    blocks: np.ndarray  # codes from 0; each block has its own intercept or baseline hazard
+    nuisance: np.ndarray  # an orthonormal basis of the other adjustments, centred within the blocks
+
+    def average_rows(self, values: np.ndarray) -> np.ndarray:
+        """The mean of each row's observed values in a samples x features matrix."""
+        if self.weights.shape[0] == self.weights.shape[1]:
+            return values
+        is_observed = ~np.isnan(values)
+        with np.errstate(invalid="ignore"):
+            return self.weights @ np.where(is_observed, values, 0) / (self.weights @ is_observed)
+
+
+def build_design(study: Study) -> Design:
+    """Compare within subjects if the outcome varies within at least half of them, else between subjects.
+
+    A subject's samples with one outcome are averaged, so that replicates add no degrees of freedom.
+    """
+    subjects, codes = pd.factorize(study.get_group_codes())[0], study.outcome.codes
+    cells = pd.factorize(subjects * (codes.max() + 1) + codes)[0]
+    cell_counts = np.bincount(subjects[np.unique(cells, return_index=True)[1]])
+    batches = encode_levels(study.batches, study.cohorts)
+    batches = np.zeros_like(codes) if batches is None else batches
+    is_survival = isinstance(study.outcome, Survival)
+    candidates = [(cells, subjects)] if np.mean(cell_counts > 1) >= 0.5 else []
+    if is_survival:  # times cannot be averaged, so a subject has its first outcome only
+        first_cells = cells[np.unique(subjects, return_index=True)[1]]
+        candidates.append((np.where(cells == first_cells[subjects], subjects, -1), batches))
+    else:
+        candidates.append((subjects, batches))
+    for rows, blocks in candidates:
+        design = _build_candidate(study, rows, blocks, batches)
+        if is_survival or _is_estimable(design):
+            return design
+    raise InputError(
+        "The outcome's effect cannot be estimated: it is confounded with subjects, batches or covariates, "
+        "or they leave no residual degrees of freedom. Remove a covariate, or merge batches."
+    )
+
+
+def build_indicators(codes: np.ndarray) -> sparse.csr_array:
+    """Codes x samples: 1 where a sample has that code. A sample with code -1 has none."""
+    samples = np.flatnonzero(codes >= 0)
+    return sparse.csr_array((np.ones(len(samples)), (codes[samples], samples)), (codes.max() + 1, len(codes)))
+
+
+def _build_candidate(study: Study, rows: np.ndarray, blocks: np.ndarray, batches: np.ndarray) -> Design:
+    weights = build_indicators(rows)
+    sizes, first_samples = weights.sum(axis=1)[:, None], weights.indices[weights.indptr[:-1]]
+    covariates = encode_covariates(infer_covariates(study.covariates), study.covariates)
+    columns = [fill_missing(covariates), np.isnan(covariates)]
+    if (blocks[first_samples][rows] != blocks)[rows >= 0].any():  # a row spans batches
+        blocks = np.zeros_like(blocks)
+    if blocks is not batches:
+        columns.append(build_indicators(batches).T.toarray())
+    outcome = study.outcome.encode_columns()
+    # A row whose samples agree takes their exact value, so that tied times stay tied.
+    outcome = outcome[first_samples] + weights @ (outcome - outcome[first_samples][rows]) / sizes
+    blocks = pd.factorize(blocks[first_samples])[0]
+    nuisance = weights @ np.hstack(columns) / sizes
+    nuisance = nuisance[:, np.ptp(nuisance, axis=0) > 1e-12 * np.abs(nuisance).max(axis=0)]
+    return Design(weights, outcome, blocks, compute_basis(nuisance, blocks))
+
+
+def _is_estimable(design: Design) -> bool:
+    rank = compute_basis(np.hstack([design.nuisance, design.outcome]), design.blocks).shape[1]
+    has_full_rank = rank == design.nuisance.shape[1] + design.outcome.shape[1]
+    return has_full_rank and len(design.blocks) > rank + design.blocks.max() + 1
 
 
 class _Fits(NamedTuple):
@@ -23,12 +104,43 @@ class _Fits(NamedTuple):
 
 
 def compute_moderated_statistics(
-    values: np.ndarray, design: Design, classes: tuple[str, ...]
+    values: np.ndarray, design: Design, outcome: Outcome
 ) -> dict[str, np.ndarray]:
     """The columns of `differential_expression` for classes or a continuous outcome, without the FDR."""
+    fits, is_tested = _fit_features(values, design)
+    variances, total_df = np.full((2, len(is_tested)), np.nan)
+    if is_tested.any():
+        df = fits.residual_df[is_tested]
+        moderated = moderate_variances(fits.residual_squares[is_tested] / df, df, fits.means[is_tested])
+        variances[is_tested], total_df[is_tested] = moderated
+    unique_df, df_indices = np.unique(total_df, return_inverse=True)
+    quantiles, count = special.stdtrit(unique_df, 0.975)[df_indices], design.outcome.shape[1]
+    # Row k compares class k with the mean of the others; the first class has no coefficient.
+    contrasts = np.ones((1, 1)) if count == 1 else (np.eye(count + 1) * (count + 1) - 1)[:, 1:] / count
+    effects = np.where(is_tested, contrasts @ fits.coefficients.T, np.nan)
+    errors = np.sqrt(np.einsum("ci,fij,cj->cf", contrasts, fits.covariances, contrasts) * variances)
+    estimates = np.array([effects, effects - quantiles * errors, effects + quantiles * errors])
+    largest, name = np.abs(effects).argmax(axis=0), outcome.wording.effect_column
+    by_name, columns = {name: estimates[:, largest, np.arange(len(largest))]}, {}
+    if count == 1:
+        statistics = effects[0] / errors[0]
+        p_values = 2 * special.stdtr(total_df, -np.abs(statistics))
+    else:
+        columns["class"] = np.where(is_tested, np.array(outcome.classes, dtype=object)[largest], np.nan)
+        # The classes "low" and "high" would otherwise take the names of the first interval's columns.
+        prefix = f"{name}_class" if {"low", "high"}.intersection(outcome.classes) else name
+        by_name |= {f"{prefix}_{label}": estimates[:, code] for code, label in enumerate(outcome.classes)}
+        statistics = fits.model_squares / count / variances
+        p_values = special.fdtrc(count, total_df, statistics)
+    for key, rows in by_name.items():
+        columns |= dict(zip((key, f"{key}_low", f"{key}_high"), rows, strict=True))
+    return columns | {"statistic": statistics, "p_value": p_values, "mean_expression": fits.means}
+
+
+def _fit_features(values: np.ndarray, design: Design) -> tuple[_Fits, np.ndarray]:
+    """Every feature's fit, and a mask of those that can be tested."""
     squares = np.einsum("ij,ij->j", values, values)
-    fits = _fit_complete(values, design, squares)
-    incomplete = np.flatnonzero(np.isnan(squares))
+    fits, incomplete = _fit_complete(values, design, squares), np.flatnonzero(np.isnan(squares))
     step = max(1, CHUNK_SIZE // (len(values) * (design.nuisance.shape[1] + design.outcome.shape[1] + 1)))
     for start in range(0, len(incomplete), step):
         indices = incomplete[start : start + step]
@@ -36,39 +148,7 @@ def compute_moderated_statistics(
         for target, result in zip(fits, _fit_incomplete(values[:, indices], design), strict=True):
             target[indices] = result
     # A feature that is constant after adjustment has only rounding error.
-    is_tested = (fits.residual_df > 0) & (fits.model_squares + fits.residual_squares > 1e-13 * squares)
-    variances, total_df = np.full((2, len(squares)), np.nan)
-    if is_tested.any():
-        df = fits.residual_df[is_tested]
-        sample_variances = fits.residual_squares[is_tested] / df
-        variances[is_tested], total_df[is_tested] = moderate_variances(
-            sample_variances, df, fits.means[is_tested]
-        )
-    unique_df, df_indices = np.unique(total_df, return_inverse=True)
-    quantiles = special.stdtrit(unique_df, 0.975)[df_indices]
-
-    count = design.outcome.shape[1]
-    # Row k compares class k with the mean of the others; the first class has no coefficient.
-    contrasts = np.ones((1, 1)) if count == 1 else (np.eye(count + 1) * (count + 1) - 1)[:, 1:] / count
-    effects = np.where(is_tested, contrasts @ fits.coefficients.T, np.nan)
-    errors = np.sqrt(np.einsum("ci,fij,cj->cf", contrasts, fits.covariances, contrasts) * variances)
-    estimates = np.array([effects, effects - quantiles * errors, effects + quantiles * errors])
-    name, suffixes = "log2_fold_change" if classes else "slope", ("", "_low", "_high")
-    if count == 1:
-        columns = {name + suffix: column for suffix, column in zip(suffixes, estimates[:, 0], strict=True)}
-        statistics = effects[0] / errors[0]
-        p_values = 2 * special.stdtr(total_df, -np.abs(statistics))
-    else:
-        largest = np.abs(effects).argmax(axis=0)
-        columns = {"class": np.where(is_tested, np.array(classes, dtype=object)[largest], np.nan)}
-        selected = estimates[:, largest, np.arange(len(largest))]
-        for label, rows in [("", selected), *((f"_{c}", estimates[:, k]) for k, c in enumerate(classes))]:
-            # The classes "low" and "high" would otherwise take the names of the first interval's columns.
-            label = f"_class{label}" if label and {"low", "high"}.intersection(classes) else label
-            columns |= {name + label + suffix: row for suffix, row in zip(suffixes, rows, strict=True)}
-        statistics = fits.model_squares / count / variances
-        p_values = special.fdtrc(count, total_df, statistics)
-    return columns | {"statistic": statistics, "p_value": p_values, "mean_expression": fits.means}
+    return fits, (fits.residual_df > 0) & (fits.model_squares + fits.residual_squares > 1e-13 * squares)
 
 
 def moderate_variances(
@@ -161,8 +241,6 @@ def _fit_incomplete(values: np.ndarray, design: Design) -> _Fits:
     outcome, residual_squares = slice(nuisance_count, -1), np.maximum(products[:, -1, -1], 0)
     with np.errstate(invalid="ignore"):
         means = block_sums[..., -1].sum(axis=0) / is_observed.sum(axis=0)
-    model_squares, covariances = (
-        np.maximum(null_squares - residual_squares, 0),
-        -products[:, outcome, outcome],
-    )
+    model_squares = np.maximum(null_squares - residual_squares, 0)
+    covariances = -products[:, outcome, outcome]
     return _Fits(products[:, outcome, -1], covariances, model_squares, residual_squares, residual_df, means)

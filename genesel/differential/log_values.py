@@ -4,27 +4,28 @@ from dataclasses import replace
 
 import numpy as np
 
-from genesel.cohorts import CombinedStudy, collapse_probes, get_gene_keys
-from genesel.preprocessing.adjustment import compute_observed_means
-from genesel.preprocessing.filters import find_expressed_features
-from genesel.preprocessing.recipe import MAX_GRADE, Recipe, infer_transform
+from genesel._utils.arrays import compute_means
+from genesel.cohorts import collapse_probes, get_gene_keys
+from genesel.preprocessing.filters import CountFilter
+from genesel.preprocessing.recipe import Recipe
+from genesel.preprocessing.transforms import MAX_GRADE, infer_transform
 from genesel.study import Study
 
 PRIOR_COUNT = 2
 MIN_TMM_FEATURES = 500  # a targeted assay can change in more features than TMM trims
 
 
-def compute_log2_values(study: Study) -> tuple[np.ndarray, np.ndarray]:
-    """Samples x features of normalised log2 values, and the indices of those features."""
-    if isinstance(study, CombinedStudy):
-        return _join_cohort_values(study), np.arange(study.X.shape[1])
+def compute_log2_values(study: Study, notes: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Samples x features of normalised log2 values, and those features' indices. `notes` gets the method."""
+    if study.sources:
+        return _join_cohort_values(study, notes), np.arange(study.X.shape[1])
     raw, recipe = study.raw.to_numpy(), study.recipe
     # Unlogged values have no fold changes as given. The maximum is a fast test that most logs pass.
     is_as_given = recipe.transform == "none" and recipe.baseline is None
     if is_as_given and np.fmax.reduce(raw, axis=None) > MAX_GRADE and infer_transform(raw) != "none":
         recipe = Recipe.suited_to(raw)
     if recipe.transform == "counts":
-        return _compute_log_cpm(raw, recipe, study.outcome.strata)
+        return _compute_log_cpm(raw, recipe, study.outcome.strata, notes)
     if recipe.transform == "intensities":
         size_factors = np.exp(recipe.compute_log_size_factors(raw))
         values = _compute_generalized_log2(raw * (np.median(size_factors) / size_factors)[:, None])
@@ -34,8 +35,8 @@ def compute_log2_values(study: Study) -> tuple[np.ndarray, np.ndarray]:
         is_unchanged = recipe is study.recipe and not recipe.standardise
         values = study.X.to_numpy() if is_unchanged else replace(recipe, standardise=False).apply(raw)
         values = values * np.log2(10) if recipe.transform == "log10" else values
-    if recipe.standardise and not recipe.is_ratio_scale:  # the location part of each sample's z-score
-        sample_means = compute_observed_means(values.T)
+    if recipe.standardise and not recipe.scale.is_ratio_scale:  # the location part of each sample's z-score
+        sample_means = compute_means(values.T)
         values = values - (sample_means - sample_means.mean())[:, None]
     return values, np.arange(raw.shape[1])
 
@@ -60,15 +61,14 @@ def compute_tmm_factors(counts: np.ndarray) -> np.ndarray:
     return 2 ** (log_factors - log_factors.mean())
 
 
-def _join_cohort_values(study: CombinedStudy) -> np.ndarray:
+def _join_cohort_values(study: Study, notes: list[str]) -> np.ndarray:
     """The log2 values of each source study, since the combined study's own values are z-scores."""
     values, genes = np.empty(study.X.shape), study.X.columns.to_numpy(dtype=object)
-    for name, source in study.sources.items():
-        if (is_member := (study.origins["cohort"] == name).to_numpy()).any():
-            tested_logs, indices = compute_log2_values(source)
-            logs = np.full((is_member.sum(), source.X.shape[1]), np.nan)
-            logs[:, indices] = tested_logs[study.origins["row"].to_numpy()[is_member]]
-            values[is_member] = collapse_probes(logs, get_gene_keys(source), genes)
+    for _, source, source_rows, rows in study.list_sources():
+        tested_logs, indices = compute_log2_values(source, notes)
+        logs = np.full((len(rows), source.X.shape[1]), np.nan)
+        logs[:, indices] = tested_logs[source_rows]
+        values[rows] = collapse_probes(logs, get_gene_keys(source), genes)
     return values
 
 
@@ -77,20 +77,20 @@ def _find_untrimmed(values: np.ndarray, fraction: float) -> np.ndarray:
     return (values >= ordered[count]) & (values <= ordered[-count - 1])
 
 
-def _compute_log_cpm(counts: np.ndarray, recipe: Recipe, strata: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _compute_log_cpm(
+    counts: np.ndarray, recipe: Recipe, strata: np.ndarray, notes: list[str]
+) -> tuple[np.ndarray, np.ndarray]:
     """Log2 counts per million of the features that pass the pipeline's low-count filter."""
-    depths, stratum_sizes = np.exp(recipe.compute_log_size_factors(counts)), np.bincount(strata)
-    subset = counts[:, :: max(1, counts.shape[1] // 2000)]
-    typical_count = np.median(np.exp(Recipe("intensities").compute_log_size_factors(subset)))
-    min_size = int(stratum_sizes[stratum_sizes > 0].min())
-    is_expressed = find_expressed_features(counts, np.arange(len(counts)), depths, typical_count, min_size)
-    indices = np.flatnonzero(is_expressed)
+    count_filter = CountFilter(counts, recipe, np.arange(counts.shape[1]))
+    indices = np.flatnonzero(count_filter.find_expressed(counts, np.arange(len(counts)), strata))
     counts = counts.take(indices, axis=1)
     totals = np.maximum(np.nansum(counts, axis=1), 1)
+    notes.append("Counts were converted to log2 counts per million.")
     if len(indices) < MIN_TMM_FEATURES or (recipe.baseline and recipe.baseline.is_housekeeping):
-        library_sizes = depths * totals.mean() / depths.mean()
+        library_sizes = count_filter.depths * totals.mean() / count_filter.depths.mean()
     else:
         library_sizes = totals * compute_tmm_factors(counts)
+        notes.append("Library sizes were normalised by TMM (Robinson and Oshlack 2010).")
     priors = PRIOR_COUNT * library_sizes / library_sizes.mean()
     values = np.log2((counts + priors[:, None]) * (1e6 / (library_sizes + 2 * priors))[:, None])
     values[:, np.fmax.reduce(counts) == np.fmin.reduce(counts)] = np.nan

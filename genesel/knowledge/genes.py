@@ -2,35 +2,39 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from itertools import chain, filterfalse
 
 import numpy as np
 import pandas as pd
 
 from genesel._utils.errors import DownloadError, parse_flag
-from genesel._utils.resources import fetch
 from genesel.knowledge import snapshot
-from genesel.knowledge.identifiers import ACCESSION, BRAINARRAY, find_placeholders, split_identifiers
-from genesel.knowledge.matching import (
-    UNKNOWN,
-    Match,
-    match_features,
-    match_identifiers,
-    match_probes,
-    override_matches,
-)
-from genesel.knowledge.platforms import guess_platform, load_probe_symbols
-from genesel.knowledge.species import (
+from genesel.knowledge.identifiers import (
+    ACCESSION,
+    BRAINARRAY,
     BUNDLED_SPECIES,
     RODENTS,
+    find_placeholders,
     get_id_species,
     get_species,
     infer_species,
     normalize_species,
     select_symbols,
+    split_identifiers,
+)
+from genesel.knowledge.matching import (
+    UNKNOWN,
+    Match,
+    guess_platform,
+    load_probe_symbols,
+    match_features,
+    match_identifiers,
+    match_probes,
+    override_matches,
 )
 
-__all__ = ["get_current_symbols", "get_human_symbols", "is_gene", "resolve"]
-
+# Of real ids. The rodent tables hold only the genes that have orthologs, so fewer ids match.
+MIN_MATCH_RATES = {"human": 0.8, "mouse": 0.3, "rat": 0.3}
 _SYMBOL = re.compile(r"(?!.*_at$)(?!\d+-[A-Z][a-z]{2}$)\d*[A-Za-z][^\s_]*")
 
 
@@ -78,8 +82,8 @@ def resolve(
     >>> resolve(["ENSMUSG00000059552"]).loc[0, ["symbol", "species", "human_ortholog"]].tolist()
     ['Trp53', 'mouse', 'TP53']
     """
-    original_names = [str(name) for name in names]
-    keys = [name.strip() for name in original_names]
+    original_names = list(map(str, names))
+    keys = list(map(str.strip, original_names))
     annotated = _get_annotation_lists(keys, annotation)
     is_inferred = not species
     species = normalize_species(species) if species else _infer_table_species(keys, annotated)
@@ -88,34 +92,47 @@ def resolve(
     is_brainarray = _is_brainarray(keys, species)
     identifiers = [split_identifiers(key.removesuffix("_at") if is_brainarray else key) for key in keys]
     matches = _match_species(identifiers, species, is_inferred=is_inferred)
-    # The rodent tables hold only the genes that have orthologs, so fewer real ids match.
-    min_match_rate = 0.8 if species == "human" else 0.3 if species in RODENTS else 0
-    if placeholders := find_placeholders(keys, [bool(rows) for _, rows in matches], min_match_rate):
-        matches = [UNKNOWN if key in placeholders else m for key, m in zip(keys, matches, strict=True)]
-    if platform is not None and species == "human" and not is_brainarray:
-        try:
-            matches = override_matches(matches, match_probes(keys, load_probe_symbols(platform)), "platform")
-        except DownloadError as error:
-            messages.append(
-                f"Without the table of {platform}, only probes named by accession have genes. {error}"
-            )
+    placeholders = find_placeholders(
+        keys, [bool(rows) for _, rows in matches], MIN_MATCH_RATES.get(species, 0)
+    )
+    for index in np.flatnonzero(pd.Index(keys, object).isin(placeholders)):
+        matches[index], identifiers[index] = UNKNOWN, []
+    if platform and species == "human" and not is_brainarray:
+        matches = _apply_platform(matches, keys, platform, messages)
     if annotation is not None:
-        overrides = _match_species(annotated, species, is_inferred=is_inferred)
-        matches = override_matches(matches, overrides, "annotation")
-
-    given_symbols = {}
-    for index in [index for index, match in enumerate(matches) if match == UNKNOWN]:
-        texts = annotated[index]
-        if not texts and species != "human" and keys[index] not in placeholders:
-            texts = [text for text in identifiers[index] if _SYMBOL.fullmatch(text)]
-        if texts := [text for text in texts if not get_id_species(text)] or annotated[index]:
-            given_symbols[index] = texts[0]
+        matches = override_matches(
+            matches, _match_species(annotated, species, is_inferred=is_inferred), "annotation"
+        )
+    given_symbols = _keep_unmatched_symbols(matches, annotated, None if species == "human" else identifiers)
     features = _build_feature_table(original_names, matches, given_symbols, species)
     if parse_flag("mygene", mygene):
         _fill_from_mygene(features, placeholders, species)
     if notes is not None:
-        notes += [message for message in messages if message not in notes]
+        notes[:] = dict.fromkeys(notes + messages)
     return features
+
+
+def _apply_platform(matches: list[Match], keys: list[str], platform: str, messages: list[str]) -> list[Match]:
+    try:
+        return override_matches(matches, match_probes(keys, load_probe_symbols(platform)), "platform")
+    except DownloadError as error:
+        messages.append(
+            f"Without the table of {platform}, only probes named by accession have genes. {error}"
+        )
+        return matches
+
+
+def _keep_unmatched_symbols(
+    matches: list[Match], annotated: list[list[str]], identifiers: list[list[str]] | None
+) -> dict[int, str]:
+    """By index, the annotation's text, or else another species' own symbol, where that is no known gene."""
+    symbols = {}
+    for index, match in enumerate(matches):
+        if match == UNKNOWN and (annotated[index] or identifiers):
+            texts = annotated[index] or filter(_SYMBOL.fullmatch, identifiers[index])  # type: ignore[index]
+            if kept := [*filterfalse(get_id_species, texts), *annotated[index]]:
+                symbols[index] = kept[0]
+    return symbols
 
 
 def is_gene(names: Iterable[object], *, aliases: bool = False) -> np.ndarray:
@@ -137,16 +154,18 @@ def is_gene(names: Iterable[object], *, aliases: bool = False) -> np.ndarray:
     """
     keys = [str(name).strip() for name in names]
     parts = {key: split_identifiers(key) for key in set(keys) - select_symbols(keys, "human")}
-    unknown = {text for texts in parts.values() for text in texts if text[0] != "("}
+    unknown = {text for text in chain(*parts.values()) if text[0] != "("}
     known = set(filter(get_id_species, unknown))
     for species in BUNDLED_SPECIES:
-        if not (unknown := unknown - known):
-            break
-        symbols = select_symbols(unknown | {text.replace(".", "-") for text in unknown}, species)
-        known |= {text for text in unknown if text in symbols or text.replace(".", "-") in symbols}
-        ids = {text for text in unknown - known if aliases or text.isdecimal() or ACCESSION.fullmatch(text)}
-        known |= match_identifiers(ids, species).keys() if ids else set()
+        known |= _select_genes(unknown - known, species, aliases=aliases) if unknown - known else set()
     return np.array([key not in parts or not known.isdisjoint(parts[key]) for key in keys], dtype=bool)
+
+
+def _select_genes(texts: set[str], species: str, *, aliases: bool) -> set[str]:
+    symbols = select_symbols(texts | {text.replace(".", "-") for text in texts}, species)
+    known = {text for text in texts if {text, text.replace(".", "-")} & symbols}
+    ids = {text for text in texts - known if aliases or text.isdecimal() or ACCESSION.fullmatch(text)}
+    return known | match_identifiers(ids, species).keys() if ids else known
 
 
 def get_current_symbols(names: Iterable[object], species: str | None = None) -> list[str]:
@@ -164,34 +183,6 @@ def get_human_symbols(features: pd.DataFrame) -> list[str]:
     genes = snapshot.load_genes(species)[::-1]
     orthologs = dict(zip(genes["symbol"].tolist(), genes["human_ortholog"].tolist(), strict=True))
     return [orthologs.get(symbol, "") for symbol in symbols]
-
-
-def resolve_described(names: Iterable[str], descriptions: Iterable[str]) -> pd.DataFrame:
-    """Resolve Hu6800 probes by accession, then by descriptions such as "CST3 Cystatin C".
-
-    The first word counts only if it is in upper case and a capitalised phrase follows it.
-    """
-    words = pd.Series(list(descriptions)).str.extract(r"^([A-Z][A-Z0-9-]{2,}) [A-Z][a-z]", expand=False)
-    return _fill_unmatched(resolve(names), resolve(words.fillna(""), species="human"), "description")
-
-
-def resolve_colon(names: Iterable[str]) -> pd.DataFrame:
-    """Resolve the accessions of Alon's colon array, many of them ESTs that no gene record lists.
-
-    Those are looked up among GPL80's probe ids, and then through the sequence that Notterman's description
-    calls them similar to.
-    """
-    features = resolve(names)
-    accessions = features["name"].str.extract(ACCESSION, expand=False).fillna("")
-    path = fetch("colon/CarcinomaNormaldatasetCancerResearch.csv")
-    described = pd.read_csv(path, usecols=[0, 1], index_col=0, encoding="utf-8-sig")["Description"].dropna()
-    similar = described.str.extract(r"similar to gb:([A-Z]\d{5})", expand=False).dropna().to_dict()
-    probes = load_probe_symbols("GPL80")
-    symbols = {match[1]: genes for probe, genes in probes.items() if (match := ACCESSION.match(probe))}
-    for keys, matched_by in ((accessions, "platform"), (accessions.map(similar).fillna(""), "similarity")):
-        on_array = resolve(" /// ".join(symbols.get(key, [])) for key in keys)
-        features = _fill_unmatched(features, _fill_unmatched(resolve(keys), on_array, ""), matched_by)
-    return features
 
 
 def _get_annotation_lists(
@@ -227,8 +218,7 @@ def _is_brainarray(keys: list[str], species: str) -> bool:
     if not probes or species not in BUNDLED_SPECIES or not all(map(BRAINARRAY.fullmatch, probes)):
         return False
     matched_count = len(match_identifiers((probe.removesuffix("_at") for probe in probes), species))
-    min_match_rate = 0.8 if species == "human" else 0.3
-    return matched_count >= min_match_rate * len(set(probes)) and guess_platform(probes) is None
+    return matched_count >= MIN_MATCH_RATES[species] * len(set(probes)) and guess_platform(probes) is None
 
 
 def _match_species(identifier_lists: list[list[str]], species: str, *, is_inferred: bool) -> list[Match]:
@@ -244,13 +234,6 @@ def _match_species(identifier_lists: list[list[str]], species: str, *, is_inferr
             pairs = zip(identifier_lists, matches, strict=True)
             return [UNKNOWN if texts and texts[0] in mouse else match for texts, match in pairs]
     return matches
-
-
-def _fill_unmatched(features: pd.DataFrame, others: pd.DataFrame, matched_by: str) -> pd.DataFrame:
-    """Give each feature that has no gene the gene in the same row of `others`."""
-    mask = (features["entrez"] == "") & (others["entrez"] != "")
-    features.loc[mask] = others.assign(name=features["name"], matched_by=matched_by)[mask]
-    return features
 
 
 def _fill_from_mygene(features: pd.DataFrame, placeholders: set[str], species: str) -> None:
@@ -274,14 +257,10 @@ def _build_feature_table(
         return column.array.take(rows, allow_fill=True, fill_value="")
 
     kinds, other_genes = [kind for kind, _ in matches], [""] * len(names)
-    other_rows = {
-        index: rows if kind == "ambiguous" else rows[1:]
-        for index, (kind, rows) in enumerate(matches)
-        if len(rows) > 1
-    }
-    other_symbols = iter(genes["symbol"].iloc[[row for rows in other_rows.values() for row in rows]].tolist())
-    for index, gene_rows in other_rows.items():
-        other_genes[index] = ", ".join(next(other_symbols) for _ in gene_rows)
+    all_symbols = genes["symbol"].array
+    for index, (kind, gene_rows) in enumerate(matches):
+        if len(gene_rows) > 1:
+            other_genes[index] = ", ".join(all_symbols[row] for row in gene_rows[kind != "ambiguous" :])
     symbols = take_cells(genes["symbol"]).tolist()
     for index, symbol in given_symbols.items():
         symbols[index], kinds[index] = symbol, "as given"

@@ -6,14 +6,15 @@ import io
 import itertools
 import tempfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from genesel._utils.errors import InputError
-from genesel.knowledge.species import normalize_species
+from genesel.knowledge.identifiers import normalize_species
 
 BRANCHES = {"biological_process": "BP", "molecular_function": "MF", "cellular_component": "CC"}
 GENE2GO_COLUMNS = 8
@@ -34,10 +35,10 @@ def read_obo(path: Path) -> tuple[pd.DataFrame, pd.DataFrame, dict[int, int], st
 
     with _open_for_goatools(path, "a complete OBO file") as (lines, write_lines):
         dag = GODag(write_lines(lines), {"relationship", "replaced_by"}, load_obsolete=True, prt=None)
-    current = {key: term for key, term in dag.items() if key == term.item_id and not term.is_obsolete}
-    current = {
-        key: term for key, term in current.items() if key.startswith("GO:") and term.namespace in BRANCHES
+    dag_terms = {
+        key: term for key, term in dag.items() if key.startswith("GO:") and term.namespace in BRANCHES
     }
+    current = {key: term for key, term in dag_terms.items() if key == term.item_id and not term.is_obsolete}
     if not current:
         raise InputError(f"{path} contains no GO terms. Is it an OBO file, and was its download complete?")
     terms = [(int(key[3:]), term.name, BRANCHES[term.namespace]) for key, term in current.items()]
@@ -48,17 +49,21 @@ def read_obo(path: Path) -> tuple[pd.DataFrame, pd.DataFrame, dict[int, int], st
         for parent in parents
         if parent.item_id in current
     ]
-    redirects = {key: term.replaced_by or term.item_id for key, term in dag.items() if key not in current}
+    release = f"GO {(dag.data_version or 'without a date').removeprefix('releases/')} ({path.name})"
+    term_table = pd.DataFrame(terms, columns=["term", "name", "branch"])
     return (
-        pd.DataFrame(terms, columns=["term", "name", "branch"]),
+        term_table,
         pd.DataFrame(edges, columns=["term", "parent", "relation"]),
-        {
-            int(old[3:]): int(new[3:])
-            for old, new in redirects.items()
-            if old.startswith("GO:") and new in current
-        },
-        f"GO {(dag.data_version or 'without a date').removeprefix('releases/')} ({path.name})",
+        _find_redirects(dag, current),
+        release,
     )
+
+
+def _find_redirects(dag: Mapping[str, Any], current: Collection[str]) -> dict[int, int]:
+    targets = {key: term.replaced_by or term.item_id for key, term in dag.items() if key not in current}
+    return {
+        int(old[3:]): int(new[3:]) for old, new in targets.items() if old.startswith("GO:") and new in current
+    }
 
 
 def read_annotations(path: Path, taxon: int) -> tuple[pd.DataFrame, str]:

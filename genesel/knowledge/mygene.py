@@ -8,25 +8,28 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import NotRequired, TypedDict
 
 import pandas as pd
 
+from genesel._utils import resources
 from genesel._utils.errors import DownloadError, InputError
 from genesel._utils.resources import get_cache_directory, is_url_allowed
 from genesel.knowledge.go_files import Annotations
-from genesel.knowledge.identifiers import ACCESSION, ENSEMBL, find_placeholders
-from genesel.knowledge.species import get_species, get_taxon, infer_species, normalize_species, select_symbols
-
-__all__ = ["genes_of"]
+from genesel.knowledge.identifiers import (
+    ACCESSION,
+    ENSEMBL,
+    find_placeholders,
+    get_species,
+    get_taxon,
+    infer_species,
+    normalize_species,
+    select_symbols,
+)
 
 URL = "https://mygene.info/v3"
 BATCH_SIZE = 1000  # the service's limit
-TIMEOUT = 30.0
-DELAY = 1.0  # seconds between batches; it doubles with each retry
-MAX_RETRIES = 3
-MAX_DELAY = 60.0
 ID_SCOPES = "symbol,entrezgene,ensembl.gene,reporter,accession,refseq"
 
 
@@ -152,7 +155,7 @@ def _query_cached(
         if uncached and not is_url_allowed(url):
             return hits, "GENESEL_OFFLINE is set"
         for start in range(0, 0 if cache_only else len(uncached), BATCH_SIZE):
-            time.sleep(DELAY if start else 0)
+            time.sleep(resources.DELAY if start else 0)
             try:
                 batch_hits = _post_batch(url, uncached[start : start + BATCH_SIZE], options)
             except DownloadError as error:
@@ -167,54 +170,30 @@ def _query_cached(
 def _open_cache() -> sqlite3.Connection:
     """Open the disk cache, or an in-memory one if it is unwritable or corrupt."""
     table = "CREATE TABLE IF NOT EXISTS answers (request, term, hits, PRIMARY KEY (request, term))"
-    try:
+    with suppress(OSError, sqlite3.Error):
         get_cache_directory().mkdir(parents=True, exist_ok=True)
-        return sqlite3.connect(get_cache_directory() / "mygene.sqlite", timeout=30).execute(table).connection
-    except OSError, sqlite3.Error:
-        return sqlite3.connect(":memory:").execute(table).connection
+        cache = sqlite3.connect(get_cache_directory() / "mygene.sqlite", timeout=30).execute(table).connection
+        is_intact = cache.execute("PRAGMA quick_check").fetchone() == ("ok",)
+        if is_intact and not cache.execute("SELECT 1 FROM answers WHERE NOT json_valid(hits)").fetchone():
+            return cache
+    return sqlite3.connect(":memory:").execute(table).connection
 
 
 def _post_batch(url: str, terms: list[str], options: dict[str, str]) -> Hits:
-    """Query one batch. Timeouts, 429 and 5xx are retried; a connection failure is not."""
-    import httpx
+    """Query one batch, and join the rows on their query. A miss has a row too."""
     import mygene
 
     client = mygene.MyGeneInfo()
     client.url, client.delay = url.rstrip("/"), 0
-    try:
-        http_client = httpx.Client(timeout=httpx.Timeout(TIMEOUT, connect=min(TIMEOUT, 5)))
-    except (ImportError, ValueError) as error:  # a SOCKS proxy without socksio, or an unknown proxy scheme
-        raise DownloadError(f"the proxy setting is unusable: {error}") from error
-    with http_client:
+
+    def send(http_client: object) -> Hits:
+        hits: Hits = {}
         client.http_client, client.http_client_setup = http_client, True  # the default client has no timeout
-        for attempt in range(MAX_RETRIES + 1):
-            delay = DELAY * 2**attempt
-            try:
-                return _group_hits(terms, client.querymany(terms, verbose=False, **options))
-            except httpx.HTTPStatusError as error:
-                status, retry_after = (
-                    error.response.status_code,
-                    error.response.headers.get("Retry-After", ""),
-                )
-                failure = f"the service replied with status {status}"
-                if status != 429 and status < 500:
-                    break
-                delay = min(float(retry_after), MAX_DELAY) if retry_after.isdecimal() else delay
-            except httpx.ReadTimeout, httpx.ReadError, httpx.RemoteProtocolError:
-                failure = "the service timed out or closed the connection"
-            except httpx.HTTPError, httpx.InvalidURL:
-                failure = "the service is unreachable"
-                break
-            except ValueError, AttributeError, KeyError, TypeError:
-                failure = "the reply was not a list of genes"
-                break
-            time.sleep(delay if attempt < MAX_RETRIES else 0)
-    raise DownloadError(failure)
+        for row in client.querymany(terms, verbose=False, **options):
+            hits.setdefault(row["query"], []).extend([] if row.get("notfound") else [row])
+        return {term: hits[term] for term in terms}
 
-
-def _group_hits(terms: list[str], rows: list[Hit]) -> Hits:
-    """Join the rows on their query. A miss has a row too, so a term without one raises KeyError."""
-    hits: Hits = {}
-    for row in rows:
-        hits.setdefault(row["query"], []).extend([] if row.get("notfound") else [row])
-    return {term: hits[term] for term in terms}
+    try:
+        return resources.send_with_retries(send)
+    except (ValueError, AttributeError, KeyError, TypeError) as error:
+        raise DownloadError("the reply was not a list of genes") from error

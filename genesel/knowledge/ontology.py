@@ -1,6 +1,5 @@
 """One branch of GO with its annotations, as sparse matrices."""
 
-import os
 import threading
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,10 +12,10 @@ import pandas as pd
 from scipy import sparse
 
 from genesel._utils.errors import InputError, format_items
-from genesel._utils.resources import register_input_file
+from genesel._utils.resources import PathLike, register_input_file
 from genesel.knowledge import go_files, snapshot
 from genesel.knowledge.genes import get_current_symbols, get_human_symbols
-from genesel.knowledge.species import get_species, get_taxon
+from genesel.knowledge.identifiers import get_species, get_taxon
 
 RELATIONS = ("is_a", "part_of", "regulates", "positively_regulates", "negatively_regulates")
 EVIDENCE_CODES = (
@@ -34,8 +33,8 @@ class GOOptions(TypedDict, total=False):
     branch: Branch
     relations: Iterable[str]
     evidence: Iterable[str] | None
-    obo: str | os.PathLike[str] | None
-    annotations: str | os.PathLike[str] | go_files.Annotations | None
+    obo: PathLike | None
+    annotations: PathLike | go_files.Annotations | None
     taxon: int | None
 
 
@@ -88,8 +87,8 @@ def load_ontology(
     branch: Branch = "BP",
     relations: Iterable[str] = ("is_a", "part_of"),
     evidence: Iterable[str] | None = None,
-    obo: str | os.PathLike[str] | None = None,
-    annotations: str | os.PathLike[str] | go_files.Annotations | None = None,
+    obo: PathLike | None = None,
+    annotations: PathLike | go_files.Annotations | None = None,
     taxon: int | None = None,
     species: str = "human",
 ) -> Ontology:
@@ -121,7 +120,7 @@ def load_ontology(
         return _build_ontology(branch, relation_set, codes, obo_path, annotations, file_versions)
 
 
-def load_annotations(path: str | os.PathLike[str] | None, taxon: int) -> go_files.Annotations:
+def load_annotations(path: PathLike | None, taxon: int) -> go_files.Annotations:
     """The annotations of a GAF or gene2go file, or else of the snapshot, by current symbol."""
     if path is None:
         return _read_annotations(None, 0, ())

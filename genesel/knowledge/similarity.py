@@ -13,10 +13,8 @@ from scipy import sparse
 from genesel._utils.errors import InputError
 from genesel._utils.jit import kernel
 from genesel.knowledge.genes import resolve
+from genesel.knowledge.identifiers import RODENTS, get_species, normalize_species
 from genesel.knowledge.ontology import GOOptions, Ontology, check_choices, load_ontology
-from genesel.knowledge.species import RODENTS, get_species, normalize_species
-
-__all__ = ["FeatureSimilarity", "go_similarity"]
 
 type Measure = Literal["lin", "resnik", "jiang"]
 type Combination = Literal["bma", "max"]
@@ -231,6 +229,21 @@ def _accumulate_maximum(target: np.ndarray, source: np.ndarray, rows: np.ndarray
 
 
 @kernel
+def _convert_to_similarity(
+    values: np.ndarray, own: np.ndarray, other: float, measure: int, maximum: float
+) -> None:
+    """`values` holds each lane's common information with a node; `own` and `other` are the terms' own."""
+    if measure == 0:
+        for lane in range(len(values)):
+            values[lane] = 2 * values[lane] / (own[lane] + other) if own[lane] + other > 0 else 1.0
+    elif measure == 1:
+        values /= maximum
+    else:
+        for lane in range(len(values)):
+            values[lane] = 1 / (1 + (own[lane] + other - 2 * values[lane]))
+
+
+@kernel
 def _accumulate_best_matches(
     result: np.ndarray,
     term_genes: IndexLists,
@@ -258,16 +271,9 @@ def _accumulate_best_matches(
         for node in range(len(common)):
             _accumulate_maximum(common[node], common, _get_entries(parents, node))
         for node in annotated_nodes:
-            values, other = common[node], node_information[node]
-            if measure == 0:
-                for lane in range(len(values)):
-                    total = lane_information[lane] + other
-                    values[lane] = 2 * values[lane] / total if total > 0 else 1.0
-            elif measure == 1:
-                values /= max_information
-            else:
-                for lane in range(len(values)):
-                    values[lane] = 1 / (1 + (lane_information[lane] + other - 2 * values[lane]))
+            _convert_to_similarity(
+                common[node], lane_information, node_information[node], measure, max_information
+            )
         for column in range(result.shape[1]):
             best[:] = 0.0
             _accumulate_maximum(best, common, _get_entries(column_terms, column))
@@ -276,8 +282,5 @@ def _accumulate_best_matches(
             for row in _get_entries(term_genes, first + lane):
                 sums, lane_matches = result[row], matches[lane]
                 for column in range(len(sums)):
-                    sums[column] = (
-                        max(sums[column], lane_matches[column])
-                        if use_maximum
-                        else sums[column] + lane_matches[column]
-                    )
+                    total, match = sums[column], lane_matches[column]
+                    sums[column] = max(total, match) if use_maximum else total + match

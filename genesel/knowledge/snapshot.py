@@ -73,4 +73,5 @@ def load_genes(species: str = "human") -> pd.DataFrame:
 def get_release() -> str:
     """The snapshot's release dates, for reports."""
     dates = json.loads(get_bundled_path("data/snapshot/release.json").read_text(encoding="utf-8"))
-    return f"GO {dates['go']}, NCBI Gene {dates['genes']} (bundled snapshot)"
+    ontology = f"GO {dates['go']} (Gene Ontology Consortium, CC BY 4.0)"
+    return f"{ontology}, NCBI Gene {dates['genes']} (bundled snapshot)"

@@ -5,8 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from genesel.models.linear import LinearModel
-from genesel.models.solver import fit_penalized, minimize_loss
+from genesel.models.solver import LinearModel, fit_penalized, minimize_loss
 
 
 class CoxLoss:

@@ -7,8 +7,7 @@ from functools import partial
 import numpy as np
 
 from genesel._utils.jit import fastmath_kernel
-from genesel.models.linear import LinearModel
-from genesel.models.solver import MAX_ITERATIONS, TOLERANCE, fit_penalized, minimize_loss
+from genesel.models.solver import MAX_ITERATIONS, TOLERANCE, LinearModel, fit_penalized, minimize_loss
 
 PENALTY = 10.0  # scikit-learn's alpha
 MAX_COMPILED_COST = 1_000_000  # samples x inputs squared
@@ -68,7 +67,7 @@ def _run_newton(
     """The iteration of `minimize_loss`, by Cholesky factorisation. `vectors[0]` receives the solution."""
     size, sample_count, best = len(penalties), len(signs), np.inf
     for _ in range(MAX_ITERATIONS):
-        value = decrement = 0.0
+        value = 0.0
         for j in range(size):
             coefficient = vectors[0, j]
             value += penalties[j] * coefficient * coefficient / 2
@@ -81,28 +80,37 @@ def _run_newton(
                 vectors[0, j] += vectors[1, j]
             continue
         best = value
-        for j in range(size):  # row j of the Hessian's factor, and of the forward substitution
-            gradient = penalties[j] * vectors[0, j]
-            for i in range(sample_count):
-                gradient += terms[1, i] * columns[j, i]
-                terms[0, i] = terms[2, i] * columns[j, i]
-            for k in range(j + 1):
-                entry = penalties[j] if k == j else 0.0
-                for i in range(sample_count):
-                    entry += terms[0, i] * columns[k, i]
-                for m in range(k):
-                    entry -= factor[j, m] * factor[k, m]
-                factor[j, k] = entry * factor[k, k] if k < j else 1 / math.sqrt(entry)  # an inverse diagonal
-                gradient -= factor[j, k] * vectors[1, k] if k < j else 0.0
-            vectors[1, j] = gradient * factor[j, j]
-            decrement += vectors[1, j] * vectors[1, j]
-        for j in range(size - 1, -1, -1):
-            vectors[1, j] *= factor[j, j]
-            vectors[0, j] -= vectors[1, j]
-            for k in range(j):
-                vectors[1, k] -= factor[j, k] * vectors[1, j]
-        if decrement < TOLERANCE:
+        if _take_newton_step(columns, penalties, terms, factor, vectors) < TOLERANCE:
             break
+
+
+@fastmath_kernel
+def _take_newton_step(
+    columns: np.ndarray, penalties: np.ndarray, terms: np.ndarray, factor: np.ndarray, vectors: np.ndarray
+) -> float:
+    """Subtract the step, which stays in `vectors[1]`, from `vectors[0]`. Returns the Newton decrement."""
+    (size, sample_count), decrement = columns.shape, 0.0
+    for j in range(size):  # row j of the Hessian's factor, and of the forward substitution
+        gradient = penalties[j] * vectors[0, j]
+        for i in range(sample_count):
+            gradient += terms[1, i] * columns[j, i]
+            terms[0, i] = terms[2, i] * columns[j, i]
+        for k in range(j + 1):
+            entry = penalties[j] if k == j else 0.0
+            for i in range(sample_count):
+                entry += terms[0, i] * columns[k, i]
+            for m in range(k):
+                entry -= factor[j, m] * factor[k, m]
+            factor[j, k] = entry * factor[k, k] if k < j else 1 / math.sqrt(entry)  # an inverse diagonal
+            gradient -= factor[j, k] * vectors[1, k] if k < j else 0.0
+        vectors[1, j] = gradient * factor[j, j]
+        decrement += vectors[1, j] * vectors[1, j]
+    for j in range(size - 1, -1, -1):
+        vectors[1, j] *= factor[j, j]
+        vectors[0, j] -= vectors[1, j]
+        for k in range(j):
+            vectors[1, k] -= factor[j, k] * vectors[1, j]
+    return decrement
 
 
 def fit_multinomial(

@@ -15,6 +15,8 @@ from genesel._utils.jit import fastmath_kernel
 
 CURVATURE_TOLERANCE = 1e-12  # curvature below this fraction of the Gram matrix's scale is treated as 0
 MAX_NEWTON_STEPS = 50
+SVM_COST = 1.0  # of the papers' classifier
+INITIAL_SAMPLE_COUNT = 400
 MAX_SAMPLES = 20_000  # a Gram matrix of 3.2 GB
 
 
@@ -375,3 +377,24 @@ def _remove_from_basis(dual: Dual, index: int) -> None:
             inverse[index, a] = inverse[a, index] = inverse[last, a]
         inverse[index, index] = inverse[last, last]
     dual.basis[index], dual.basis[0] = dual.basis[last], last - 1
+
+
+def fit_svm(X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, float]:
+    """A linear SVM with C=1 on unscaled genes. Returns weights and intercept."""
+    check_sample_count(len(y))
+    means = X.mean(axis=0)
+    centered = X - means
+    if len(y) < max(INITIAL_SAMPLE_COUNT, X.shape[1]) * 3:
+        beta, intercept = fit_dual(centered @ centered.T, y, SVM_COST, np.zeros(len(y)))
+        weights = beta @ centered
+        return weights, intercept - means @ weights
+    # Working-set method: solve for a subset, then add the samples that violate the margin.
+    beta, working = np.zeros(len(y)), np.zeros(len(y), dtype=bool)
+    added = np.r_[y.argmin(), y.argmax(), 0 : len(y) : len(y) // INITIAL_SAMPLE_COUNT]
+    while len(added):
+        working[added] = True
+        part = centered[working]
+        beta[working], intercept = fit_dual(part @ part.T, y[working], SVM_COST, beta[working])
+        weights = beta @ centered
+        added = np.flatnonzero(~working & ((2 * y - 1) * (centered @ weights + intercept) < 1))
+    return weights, intercept - means @ weights

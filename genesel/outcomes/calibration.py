@@ -1,5 +1,6 @@
 """From a model's scores to what users read. Panels store these; they hold no sample's values."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,25 +12,54 @@ MIN_SLOPE = 0.01  # without a signal, scores still keep their order and their ca
 
 
 @dataclass(frozen=True)
-class BinaryCalibration:
+class Calibration(ABC):
+    """What a linear predictor means."""
+
+    classes: tuple[str, ...] = ()
+    slope: float = 1.0
+
+    # The columns of a panel's genes. Without classes, the centroids are those of low and of high scores.
+    weight_columns = ("weight",)
+    centroid_columns = ("low_mean", "high_mean")
+
+    @abstractmethod
+    def apply(self, scores: np.ndarray) -> pd.DataFrame:
+        """The columns of `Panel.predict` for these linear predictors."""
+
+    def check(self, score_count: int) -> None:
+        """Raise `ValueError` unless this fits a model with `score_count` scores."""
+        expected_count = {BinaryCalibration: 2, MulticlassCalibration: max(3, score_count)}.get(type(self), 0)
+        if not len(self.classes) == len(set(self.classes)) == expected_count:
+            raise ValueError(f"'classes' must hold {expected_count} different names")
+        if not min(self.slope, getattr(self, "half_width", 1)) > 0:
+            raise ValueError("'calibration' must hold numbers above 0")
+
+
+@dataclass(frozen=True)
+class BinaryCalibration(Calibration):
     """`score` is the probability of the positive class, if both classes were equally common."""
 
-    classes: tuple[str, ...]
-    slope: float = 1.0
     kind: Literal["binary"] = "binary"
+    centroid_columns = ("negative_mean", "positive_mean")
 
     def apply(self, scores: np.ndarray) -> pd.DataFrame:
-        probabilities = compute_softmax(self.slope * scores[:, None] * [0, 1])[:, 1]
+        probabilities = compute_softmax(self.slope * scores)[:, 1]
         return pd.DataFrame({"score": probabilities, "call": _name_calls(self.classes, scores > 0, scores)})
 
 
 @dataclass(frozen=True)
-class MulticlassCalibration:
+class MulticlassCalibration(Calibration):
     """Each class's probability, if all were equally common. `score` is that of the call."""
 
-    classes: tuple[str, ...]
-    slope: float = 1.0
     kind: Literal["multiclass"] = "multiclass"
+
+    @property
+    def weight_columns(self) -> tuple[str, ...]:  # type: ignore[override]
+        return tuple(f"weight_{name}" for name in self.classes)
+
+    @property
+    def centroid_columns(self) -> tuple[str, ...]:  # type: ignore[override]
+        return tuple(f"mean_{name}" for name in self.classes)
 
     def apply(self, scores: np.ndarray) -> pd.DataFrame:
         probabilities = compute_softmax(self.slope * scores)
@@ -39,10 +69,9 @@ class MulticlassCalibration:
 
 
 @dataclass(frozen=True)
-class SurvivalCalibration:
+class SurvivalCalibration(Calibration):
     """`score` is the log hazard relative to the median training sample."""
 
-    slope: float = 1.0
     kind: Literal["survival"] = "survival"
 
     def apply(self, scores: np.ndarray) -> pd.DataFrame:
@@ -51,23 +80,23 @@ class SurvivalCalibration:
 
 
 @dataclass(frozen=True)
-class ContinuousCalibration:
+class ContinuousCalibration(Calibration):
     """`score` is the predicted value, and `low` to `high` its 95% prediction interval."""
 
-    half_width: float
+    half_width: float = 0.0
     kind: Literal["continuous"] = "continuous"
 
     def apply(self, scores: np.ndarray) -> pd.DataFrame:
-        return pd.DataFrame(
-            {"score": scores, "low": scores - self.half_width, "high": scores + self.half_width}
-        )
+        bounds = {"low": scores - self.half_width, "high": scores + self.half_width}
+        return pd.DataFrame({"score": scores, **bounds})
 
 
-type Calibration = BinaryCalibration | MulticlassCalibration | SurvivalCalibration | ContinuousCalibration
+type AnyCalibration = BinaryCalibration | MulticlassCalibration | SurvivalCalibration | ContinuousCalibration
 
 
 def compute_softmax(scores: np.ndarray) -> np.ndarray:
-    """Samples x classes scores to probabilities."""
+    """Samples x classes scores, or the log odds of two classes, to samples x classes probabilities."""
+    scores = scores if scores.ndim == 2 else scores[:, None] * [0, 1]
     exponentials = np.exp(scores - scores.max(axis=1, keepdims=True))
     return exponentials / exponentials.sum(axis=1, keepdims=True)
 

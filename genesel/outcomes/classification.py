@@ -1,25 +1,28 @@
 """Outcomes with classes: two, or more."""
 
-from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
+from genesel._utils.columns import normalize_text
 from genesel._utils.errors import InputError, format_items
-from genesel.models.linear import LinearModel
-from genesel.models.logistic import fit_logistic, fit_multinomial
-from genesel.models.ridge import regress_out
+from genesel.models.logistic import PENALTY, fit_logistic, fit_multinomial
+from genesel.models.solver import LinearModel, regress_out
 from genesel.outcomes import metrics
-from genesel.outcomes.base import Estimate, OutcomeKind, Predictions, SampleStructure
+from genesel.outcomes.base import MetricFunctions, Outcome, Wording
 from genesel.outcomes.calibration import (
     MIN_SLOPE,
     BinaryCalibration,
+    Calibration,
     MulticlassCalibration,
     compute_softmax,
     fit_softmax_slope,
 )
-from genesel.outcomes.metrics import Statistic
+from genesel.outcomes.metrics import Estimate, Predictions, SampleStructure, Statistic
+
+MIN_CLASS_SIZE = 3
+_MODEL = f"ridge logistic regression (C = {1 / PENALTY:g}, balanced class weights)"
 
 
 class _ClassRates:
@@ -84,23 +87,62 @@ class _ClassRates:
         return min(len(sizes) ** 2 / np.sum(1 / sizes), len(np.unique(groups))) if len(sizes) else 0.0
 
 
-@dataclass(frozen=True, eq=False)
-class _Classification:
-    primary_metric: ClassVar[str] = "balanced_accuracy"
-    codes: np.ndarray
-    classes: tuple[str, ...] = ("0", "1")
-    sample_ids: pd.Index | None = None
-    name: ClassVar[str] = "class"
+class _Classification(Outcome):
+    title, primary_metric, array_names = "Classes", "balanced_accuracy", ("codes", "strata")
 
-    @property
-    def strata(self) -> np.ndarray:
+    def __init__(self, codes: np.ndarray, classes: Sequence[str] = ("0", "1")) -> None:
+        self.codes, self.strata, self.classes = codes, codes, tuple(classes)
+
+    def align(self, kind: str, classes: Sequence[str], renamed: Mapping[str, str]) -> Outcome:
+        """Classes are matched by name. Case, the spelling of "tumour" and True for 1 do not matter."""
+        if not classes:
+            return super().align(kind, classes, renamed)
+        codes = {_normalize_class(name): code for code, name in enumerate(classes)}
+        codes |= {name: code for code, name in enumerate(classes)}
+        names = [renamed.get(name, name) for name in self.classes]
+        recoded = np.array([codes.get(name, codes.get(_normalize_class(name), -1)) for name in names])
+        if unknown := [name for name, code in zip(names, recoded, strict=True) if code < 0]:
+            raise InputError(
+                f"The classes {format_items(unknown)} are not among {format_items(classes)}. "
+                "Give them the same class names, or leave those samples out."
+            )
+        return make_classes(recoded[self.codes], classes)
+
+    def _rebuild(self, *arrays: np.ndarray) -> Outcome:
+        return make_classes(arrays[0], self.classes)
+
+    def drop_absent_classes(self) -> Outcome:
+        present, codes, sizes = np.unique(self.codes, return_inverse=True, return_counts=True)
+        classes = [self.classes[code] for code in present]
+        check_class_sizes(dict(zip(classes, sizes, strict=True)))
+        return make_classes(codes, classes)
+
+    def to_y(self) -> pd.Series:
+        return pd.Series(self.codes, name="class")
+
+    def encode_columns(self) -> np.ndarray:
+        return np.eye(len(self.classes))[self.codes, 1:]
+
+    def get_display_groups(self) -> pd.Categorical:
+        return pd.Categorical.from_codes(self.codes, self.classes)
+
+    def group_by_score(self, scores: np.ndarray) -> np.ndarray:
         return self.codes
 
-    def __len__(self) -> int:
-        return len(self.codes)
+    def get_metric_functions(self) -> MetricFunctions:
+        return {
+            "balanced_accuracy": lambda p, s: self._compute_rates(p, s.strata).compute_balanced_accuracy(),
+            "accuracy": lambda p, s: self._compute_rates(p, s.strata).compute_accuracy(),
+        }
 
-    def take(self, indices: np.ndarray) -> Self:
-        return replace(self, codes=self.codes[indices], sample_ids=None)
+    def assess_calibration(self, calibration: Calibration, scores: np.ndarray) -> dict[str, float]:
+        probabilities = compute_softmax(calibration.slope * scores)
+        errors = ((probabilities - np.eye(len(self.classes))[self.codes]) ** 2).sum(axis=1) / 2
+        weights = 1 / np.bincount(self.codes)[self.codes]
+        return (super().assess_calibration(calibration, scores) if scores.ndim == 1 else {}) | {
+            "confidence": np.average(probabilities.max(axis=1), weights=weights),
+            "brier": np.average(errors, weights=weights),
+        }
 
     def to_frame(self) -> pd.DataFrame:
         return pd.DataFrame({"class": np.array(self.classes, dtype=object)[self.codes]})
@@ -114,21 +156,11 @@ class _Classification:
             )
 
     def compute_statistic(self, predictions: Predictions, strata: np.ndarray | None = None) -> float:
-        if strata is None:
-            y = self.codes[predictions.indices]
-            sizes = np.bincount(y)
-            return float(np.mean(np.bincount(y, predictions.calls == y)[sizes > 0] / sizes[sizes > 0]))
-        rates = self._compute_rates(predictions, strata)
-        return rates.compute_balanced_accuracy().value if rates.pair_count else 1 / len(self.classes)
-
-    def estimate_difference(
-        self, first: Predictions, second: Predictions, structure: SampleStructure, metric: str
-    ) -> Estimate:
-        functions = {
-            "balanced_accuracy": lambda p, s: self._compute_rates(p, s.strata).compute_balanced_accuracy(),
-            "accuracy": lambda p, s: self._compute_rates(p, s.strata).compute_accuracy(),
-        }
-        return metrics.estimate_paired_difference(functions, metric, first, second, structure)
+        if strata is not None:
+            return super().compute_statistic(predictions, strata)
+        y = self.codes[predictions.indices]
+        sizes = np.bincount(y)
+        return float(np.mean(np.bincount(y, predictions.calls == y)[sizes > 0] / sizes[sizes > 0]))
 
     def _compute_rates(self, predictions: Predictions, strata: np.ndarray | None) -> _ClassRates:
         return _ClassRates(self.codes, len(self.classes), predictions, strata)
@@ -137,10 +169,8 @@ class _Classification:
         self, predictions: Predictions, structure: SampleStructure
     ) -> list[tuple[float, float]]:
         """The value and effective size of balanced accuracy, accuracy, and each class's recall."""
-        rates, groups = (
-            self._compute_rates(predictions, structure.strata),
-            structure.groups[predictions.indices],
-        )
+        rates = self._compute_rates(predictions, structure.strata)
+        groups = structure.groups[predictions.indices]
         # The strata's weights are estimates too, which adds variance where recall differs between strata.
         class_sizes = rates.compute_class_sizes(groups) * (1 if structure.strata is None else 0.75)
         return [
@@ -164,10 +194,8 @@ class _Classification:
         size = 0.75 * rates.compute_balanced_size(structure.groups[predictions.indices])
         return metrics.compute_concordance(predictions, ~y, y, structure).value, size
 
-    def _fit_slope(
-        self, scores: np.ndarray, predictions: Predictions, structure: SampleStructure | None
-    ) -> float:
-        groups, strata = structure or SampleStructure(np.arange(len(self)))
+    def _fit_slope(self, scores: np.ndarray, predictions: Predictions, structure: SampleStructure) -> float:
+        groups, strata = structure
         rates = self._compute_rates(predictions, strata)
         if not rates.pair_count:
             return MIN_SLOPE
@@ -179,26 +207,26 @@ class _Classification:
 class Binary(_Classification):
     """Two classes: `codes` is 1 for the positive class, which is the second of `classes`."""
 
-    kind: ClassVar[OutcomeKind] = "binary"
+    kind = "binary"
 
     @property
     def chance_levels(self) -> dict[str, float]:
         return dict.fromkeys(["balanced_accuracy", "accuracy", "sensitivity", "specificity", "auc"], 0.5)
 
+    @property
+    def wording(self) -> Wording:
+        negative, positive = self.classes
+        effect = f"log2 fold change of {positive} over {negative}"
+        return Wording(
+            "binary", f"{positive} against {negative}", _MODEL, "log odds", effect, "log2_fold_change", "auc"
+        )
+
     def describe(self) -> str:
         (negative, positive), sizes = self.classes, np.bincount(self.codes, minlength=2)
         return f"{positive} ({sizes[1]}, positive) against {negative} ({sizes[0]})"
 
-    def compute_residuals(
-        self, design: np.ndarray | None = None, blocks: np.ndarray | None = None
-    ) -> np.ndarray:
-        return regress_out(self.codes[:, None], design, blocks)
-
     def fit_model(self, inputs: np.ndarray, covariate_count: int = 0) -> LinearModel:
         return fit_logistic(inputs, self.codes, covariate_count)
-
-    def make_calls(self, scores: np.ndarray) -> np.ndarray:
-        return (scores > 0).astype(int)
 
     def estimate_metrics(
         self, predictions: Predictions, structure: SampleStructure, *, cross_validated: bool = True
@@ -212,9 +240,7 @@ class Binary(_Classification):
         ]
         return metrics.estimate_rates(self.chance_levels, rates, cross_validated=cross_validated)
 
-    def fit_calibration(
-        self, predictions: Predictions, structure: SampleStructure | None = None
-    ) -> BinaryCalibration:
+    def fit_calibration(self, predictions: Predictions, structure: SampleStructure) -> BinaryCalibration:
         slope = self._fit_slope(predictions.scores[:, None] * [0, 1], predictions, structure)
         return BinaryCalibration(self.classes, slope)
 
@@ -222,13 +248,21 @@ class Binary(_Classification):
 class Multiclass(_Classification):
     """Three or more classes: `codes` indexes `classes`."""
 
-    kind: ClassVar[OutcomeKind] = "multiclass"
+    kind = "multiclass"
 
     @property
     def chance_levels(self) -> dict[str, float]:
         rates = ["balanced_accuracy", "accuracy", *(f"recall_{name}" for name in self.classes)]
         areas = [f"auc_{name}" for name in self.classes]
         return dict.fromkeys(rates, 1 / len(self.classes)) | dict.fromkeys(areas, 0.5)
+
+    @property
+    def wording(self) -> Wording:
+        task, model = f"{len(self.classes)} classes", f"multinomial {_MODEL}"
+        effect = "log2 fold change over the other classes, of the class that differs most"
+        return Wording(
+            "categorical", task, model, "log odds", effect, "log2_fold_change", self.primary_metric
+        )
 
     def describe(self) -> str:
         sizes = np.bincount(self.codes, minlength=len(self.classes))
@@ -253,9 +287,30 @@ class Multiclass(_Classification):
         rates = self._measure_calls(predictions, structure) + areas
         return metrics.estimate_rates(self.chance_levels, rates, cross_validated=cross_validated)
 
-    def fit_calibration(
-        self, predictions: Predictions, structure: SampleStructure | None = None
-    ) -> MulticlassCalibration:
+    def fit_calibration(self, predictions: Predictions, structure: SampleStructure) -> MulticlassCalibration:
         return MulticlassCalibration(
             self.classes, self._fit_slope(predictions.scores, predictions, structure)
+        )
+
+
+def make_classes(codes: np.ndarray, classes: Sequence[str]) -> Binary | Multiclass:
+    """The outcome whose `codes` index `classes`."""
+    return (Binary if len(classes) == 2 else Multiclass)(codes, classes)
+
+
+def _normalize_class(name: str) -> str:
+    text = normalize_text(name).replace("tumour", "tumor")
+    return {"true": "1", "false": "0"}.get(text, text)
+
+
+def check_class_sizes(sizes: Mapping[str, int]) -> None:
+    """Raise `InputError` unless there are two classes, and all are large enough."""
+    counts = format_items(f"{label} ({size})" for label, size in sizes.items())
+    rare = [label for label, size in sizes.items() if size < MIN_CLASS_SIZE]
+    if len(sizes) < 2 or (rare and len(sizes) == 2):
+        raise InputError(f"Two classes of at least {MIN_CLASS_SIZE} samples are needed. Found: {counts}.")
+    if rare:
+        raise InputError(
+            f"Each class needs at least {MIN_CLASS_SIZE} samples; too rare: {format_items(rare)}. Merge or "
+            f"remove the rare classes, or compare two with `positive=` and `negative=`. Found: {counts}."
         )

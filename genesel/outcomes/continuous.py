@@ -1,26 +1,22 @@
 """A continuous outcome."""
 
-import copy
 from collections.abc import Callable
-from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from genesel._utils.errors import InputError
-from genesel.models.linear import LinearModel
-from genesel.models.ridge import fit_ridge, regress_out
+from genesel.models.solver import LinearModel, fit_ridge
 from genesel.outcomes import metrics
-from genesel.outcomes.base import Estimate, OutcomeKind, Predictions, SampleStructure
-from genesel.outcomes.calibration import ContinuousCalibration
-from genesel.outcomes.metrics import Statistic
-from genesel.outcomes.parsing import convert_column, get_heading, parse_numbers
+from genesel.outcomes.base import MetricFunctions, Outcome, Wording, convert_column, get_heading, parse_values
+from genesel.outcomes.calibration import Calibration, ContinuousCalibration
+from genesel.outcomes.metrics import Estimate, Predictions, SampleStructure, Statistic
 
 MIN_SUBJECT_COUNT = 6
 
 
-class Continuous:
+class Continuous(Outcome):
     """One number for each sample, such as a dose response. A Series is joined to a study by its index.
 
     `name` labels a figure's axes. By default, it is the name of the Series `values`.
@@ -29,13 +25,20 @@ class Continuous:
     'values from 1.5 to 9, with median 4.25'
     """
 
-    kind: ClassVar[OutcomeKind] = "continuous"
-    primary_metric: ClassVar[str] = "r2"
-    classes: tuple[str, ...] = ()
+    kind, primary_metric, array_names = "continuous", "r2", ("values",)
+    wording = Wording(
+        "continuous",
+        "the continuous outcome",
+        "ridge regression, with the penalty of the smallest leave-one-out error",
+        "predicted value",
+        "log2 change for one unit of the outcome",
+        "slope",
+        "r2",
+    )
 
     def __init__(self, values: ArrayLike, *, name: str | None = None) -> None:
         column = convert_column(values, "The continuous outcome")
-        self.values = parse_numbers(column, "The continuous outcome")
+        self.values = parse_values(column, "The continuous outcome")
         self.sample_ids = column.index if isinstance(values, pd.Series | pd.DataFrame) else None
         self.name = name or get_heading(column, "value")
         if np.ptp(self.values) == 0:
@@ -56,14 +59,6 @@ class Continuous:
     def chance_levels(self) -> dict[str, float]:
         return {"r2": 0.0, "rmse": float(self.values.std()), "spearman": 0.0}
 
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def take(self, indices: np.ndarray) -> Self:
-        subset = copy.copy(self)
-        subset.values, subset.sample_ids = self.values[indices], None
-        return subset
-
     def to_frame(self) -> pd.DataFrame:
         return pd.DataFrame({"value": self.values})
 
@@ -77,20 +72,11 @@ class Continuous:
                 f"A continuous outcome needs at least {MIN_SUBJECT_COUNT} subjects, not {count}."
             )
 
-    def compute_residuals(
-        self, design: np.ndarray | None = None, blocks: np.ndarray | None = None
-    ) -> np.ndarray:
-        return regress_out(self.values[:, None], design, blocks)
-
     def fit_model(self, inputs: np.ndarray, covariate_count: int = 0) -> LinearModel:
         return fit_ridge(inputs, self.values, covariate_count)
 
     def make_calls(self, scores: np.ndarray) -> np.ndarray:
         return scores
-
-    def compute_statistic(self, predictions: Predictions, strata: np.ndarray | None = None) -> float:
-        value = self._compute_r2(predictions, SampleStructure(np.arange(len(self)), strata)).value
-        return 0.0 if np.isnan(value) else value
 
     def estimate_metrics(
         self, predictions: Predictions, structure: SampleStructure, *, cross_validated: bool = True
@@ -124,21 +110,25 @@ class Continuous:
             for name, arguments in intervals.items()
         }
 
-    def estimate_difference(
-        self, first: Predictions, second: Predictions, structure: SampleStructure, metric: str
-    ) -> Estimate:
-        return metrics.estimate_paired_difference({"r2": self._compute_r2}, metric, first, second, structure)
+    def get_metric_functions(self) -> MetricFunctions:
+        return {"r2": self._compute_r2}
 
-    def fit_calibration(
-        self, predictions: Predictions, structure: SampleStructure | None = None
-    ) -> ContinuousCalibration:
+    def get_display_groups(self) -> pd.Categorical:
+        cut = min(np.median(self.values), self.values[self.values < self.values.max()].max())
+        return pd.Categorical.from_codes((self.values > cut).astype(int), [f"≤ {cut:.3g}", f"> {cut:.3g}"])
+
+    def assess_calibration(self, calibration: Calibration, scores: np.ndarray) -> dict[str, float]:
+        bounds = calibration.apply(scores)
+        coverage = np.mean((bounds["low"] <= self.values) & (self.values <= bounds["high"]))
+        errors = {"bias": np.mean(scores - self.values), "coverage": coverage}
+        return super().assess_calibration(calibration, scores) | errors
+
+    def fit_calibration(self, predictions: Predictions, structure: SampleStructure) -> ContinuousCalibration:
         """The wider of the t interval and the errors' 95th percentile. Errors between strata count too."""
         errors = np.abs(self.values[predictions.indices] - predictions.scores)
-        size = len(
-            np.unique(predictions.indices if structure is None else structure.groups[predictions.indices])
-        )
+        size = len(np.unique(structure.groups[predictions.indices]))
         normal_width = metrics.compute_t_quantile(size) * np.sqrt(np.mean(errors**2))
-        return ContinuousCalibration(float(max(normal_width, np.quantile(errors, 0.95))))
+        return ContinuousCalibration(half_width=float(max(normal_width, np.quantile(errors, 0.95))))
 
     def _compute_r2(self, predictions: Predictions, structure: SampleStructure) -> Statistic:
         y, strata = self.values[predictions.indices], metrics.take_codes(structure.strata, predictions)

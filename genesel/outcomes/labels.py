@@ -7,9 +7,14 @@ import numpy as np
 import pandas as pd
 
 from genesel._utils.errors import InputError, format_items
-from genesel.outcomes.classification import Binary, Multiclass
+from genesel.outcomes.classification import (
+    MIN_CLASS_SIZE,
+    Binary,
+    Multiclass,
+    check_class_sizes,
+    make_classes,
+)
 
-MIN_CLASS_SIZE = 3
 MAX_NUMERIC_CLASS_COUNT = 10
 _CONTROL = re.compile(
     r"\b(normals?|controls?|ctrl?|ctl|healthy|benign|adjacent|non\w*|not?|n|without|never|"
@@ -56,37 +61,22 @@ def encode_labels(labels: pd.Series, classes: Sequence[str] | None = None) -> Bi
     if (codes < 0).any():
         raise InputError(f"The samples {format_items(labels.index[codes < 0])} have no label. Remove them.")
     is_numeric = bool(pd.to_numeric(pd.Series(found, dtype=object), errors="coerce").notna().all())
-    _check_class_sizes(
-        dict(zip(found, np.bincount(codes), strict=True)), is_numeric=is_numeric and not classes
-    )
-    is_ordered = isinstance(labels.dtype, pd.CategoricalDtype) and labels.dtype.ordered
-    order = _match_order(found, classes or (list(labels.cat.categories) if is_ordered else []))
+    if is_numeric and not classes and is_measurement(np.bincount(codes)):
+        raise InputError(
+            f"The labels are numbers with {len(found)} distinct values: {format_items(found)}. "
+            "For a continuous outcome, pass `continuous=` instead of `label=` (gs.Continuous in a Study). "
+            "For classes, name them."
+        )
+    check_class_sizes(dict(zip(found, np.bincount(codes), strict=True)))
+    categories = list(labels.dtype.categories) if getattr(labels.dtype, "ordered", False) else []
+    order = _match_order(found, classes or categories)
     if classes and (len(classes) != len(found) or (order is None and not is_numeric)):
         raise InputError(
             f"The classes {format_items(classes)} are not the labels, which are {format_items(found)}."
         )
     if order is None:
-        ordered = order_classes(found) if len(found) == 2 or is_numeric else list(found)
-        order = [list(found).index(label) for label in ordered]
-    names = tuple(map(str, classes or found[order]))
-    return (Binary if len(found) == 2 else Multiclass)(np.argsort(order)[codes], names)
-
-
-def _check_class_sizes(sizes: dict[object, int], *, is_numeric: bool) -> None:
-    counts = format_items(f"{label} ({size})" for label, size in sizes.items())
-    rare = [label for label, size in sizes.items() if size < MIN_CLASS_SIZE]
-    if is_numeric and (len(sizes) > MAX_NUMERIC_CLASS_COUNT or len(rare) > 2):
-        raise InputError(
-            f"The labels are numbers with {len(sizes)} distinct values: {counts}. For a continuous outcome, "
-            "pass `continuous=` instead of `label=` (gs.Continuous in a Study). For classes, give them names."
-        )
-    if len(sizes) < 2 or (rare and len(sizes) == 2):
-        raise InputError(f"Two classes of at least {MIN_CLASS_SIZE} samples are needed. Found: {counts}.")
-    if rare:
-        raise InputError(
-            f"Each class needs at least {MIN_CLASS_SIZE} samples; too rare: {format_items(rare)}. Merge or "
-            f"remove the rare classes, or compare two with `positive=` and `negative=`. Found: {counts}."
-        )
+        order = pd.Index(found).get_indexer(order_classes(found) if len(found) == 2 or is_numeric else found)
+    return make_classes(np.argsort(order)[codes], list(map(str, classes or found[order])))
 
 
 def _match_order(found: np.ndarray, order: Sequence[object]) -> list[int] | None:
@@ -96,3 +86,8 @@ def _match_order(found: np.ndarray, order: Sequence[object]) -> list[int] | None
         if len(set(labels)) == len(labels) and set(labels) <= set(names):
             return np.argsort([names.index(label) for label in labels]).tolist()
     return None
+
+
+def is_measurement(sizes: np.ndarray) -> bool:
+    """Whether numeric labels with these counts are too many, or too rare, to be classes."""
+    return bool(len(sizes) > MAX_NUMERIC_CLASS_COUNT or np.sum(sizes < MIN_CLASS_SIZE) > 2)

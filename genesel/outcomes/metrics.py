@@ -7,7 +7,43 @@ import numpy as np
 
 from genesel._utils.errors import InputError, format_items
 from genesel._utils.jit import kernel
-from genesel.outcomes.base import Estimate, Predictions, SampleStructure
+
+
+class Predictions(NamedTuple):
+    """One method's predictions, one entry for each tested sample of each fold of each repeat."""
+
+    indices: np.ndarray  # of the samples
+    folds: np.ndarray  # ascending from 0; predictions of one fold come from one model
+    scores: np.ndarray  # the linear predictor: a vector, or predictions x classes
+    calls: np.ndarray  # the result of `Outcome.make_calls`, or a scikit-learn classifier's own calls
+
+    def take(self, mask: np.ndarray) -> Predictions:
+        """Some consecutive folds, or a part of one."""
+        part = Predictions(*(values[mask] for values in self))
+        return part._replace(folds=part.folds - part.folds[0])
+
+
+class SampleStructure(NamedTuple):
+    """The dependence between samples, as integer codes from 0 for each sample of the outcome."""
+
+    groups: np.ndarray  # subjects: the independent units of an interval
+    strata: np.ndarray | None = None  # batches or cohorts: differences between them must not count as signal
+
+
+class Estimate(NamedTuple):
+    """A value with its 95% interval."""
+
+    value: float
+    low: float
+    high: float
+
+    def format_interval(self) -> str:
+        low = "below -10" if self.low < -10 else f"{self.low:z.2f}"  # R² has no lower bound
+        return f"{low} to {self.high:z.2f}"
+
+    def __str__(self) -> str:
+        return "" if np.isnan(self.value) else f"{self.value:z.2f} ({self.format_interval()})"
+
 
 Z = 1.959964
 # Factors on the variance of a cross-validated estimate, toward worse and toward better performance. Folds
@@ -20,6 +56,15 @@ VARIANCE_FACTORS = {
 } | dict.fromkeys(["auc", "c_index", "time_auc", "r2", "rmse"], (2.0, 4.0))
 RATE_VARIANCE_FACTORS = (1.5, 4.0)
 DIFFERENCE_VARIANCE_FACTORS = {"r2": 2.5}  # R2 differs more between refits than any test error shows
+METRIC_NAMES = {
+    "auc": "AUC",
+    "c_index": "C-index",
+    "n_genes": "number of genes",
+    "r2": "R²",
+    "rmse": "RMSE",
+    "spearman": "Spearman correlation",
+    "time_auc": "time-dependent AUC",
+}
 UNDEFINED = Estimate(np.nan, np.nan, np.nan)
 
 
@@ -183,3 +228,12 @@ def estimate_paired_difference(
     variance *= DIFFERENCE_VARIANCE_FACTORS.get(metric, 1.0)
     half_width = compute_t_quantile(len(np.unique(groups))) * float(np.sqrt(variance))
     return Estimate(value, value - half_width, value + half_width)
+
+
+def format_metric(column: str, *, capital: bool = False) -> str:
+    """A column's name within a sentence or, with `capital`, as a heading."""
+    prefix, _, class_name = column.partition("_")
+    name = METRIC_NAMES.get(column, column.replace("_", " "))
+    if class_name and prefix in ("auc", "recall"):
+        name = f"{format_metric(prefix)} of {class_name}"
+    return name[:1].upper() + name[1:] if capital else name

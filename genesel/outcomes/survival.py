@@ -1,28 +1,35 @@
-"""Right-censored survival times."""
+"""Right-censored survival times, with events as people write them."""
 
-import copy
-from typing import ClassVar, Self
+import re
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from genesel._utils.columns import normalize_text
 from genesel._utils.errors import InputError, check_positive, format_items
 from genesel.models.cox import CoxLoss, compute_martingale_residuals, fit_cox
-from genesel.models.linear import LinearModel
-from genesel.models.ridge import regress_out
-from genesel.models.solver import minimize_loss
+from genesel.models.solver import LinearModel, minimize_loss, regress_out
 from genesel.outcomes import metrics
-from genesel.outcomes.base import Estimate, OutcomeKind, Predictions, SampleStructure
+from genesel.outcomes.base import MetricFunctions, Outcome, Wording, convert_column, get_heading, parse_values
 from genesel.outcomes.calibration import SurvivalCalibration, shrink_slope
-from genesel.outcomes.curves import compute_kaplan_meier
-from genesel.outcomes.metrics import Statistic
-from genesel.outcomes.parsing import convert_column, get_heading, parse_events, parse_numbers
+from genesel.outcomes.metrics import Estimate, Predictions, SampleStructure, Statistic, Z
 
 MIN_EVENT_COUNT = 5
+_NEGATED = re.compile(
+    r"\b(no|not|non|never|without) |^non?(relaps|recur|progress|event)|. (no|negative|absent)$|\w-$"
+)
+_EVENT = re.compile(
+    r"^(1|y|yes|t|true|dod|uncensored)$|\b(dead|deceased|died|death|expired|event|fail(ed|ure))\b(?! free)"
+    r"|\b(recur|relaps|progress|metasta)(?!\w* ?free)"
+)
+_CENSORED = re.compile(
+    r"^(0|n|no|f|false|none|ned)$|\b(alive|living|censor|surviv|remission|lost|other)|free$"
+)
+_INVERTED_HEADING = re.compile(r"(?i)cens|alive|living|surviv(ed|or)|free$")
 
 
-class Survival:
+class Survival(Outcome):
     """Follow-up times, each ending in an event or censored.
 
     Parameters
@@ -44,9 +51,16 @@ class Survival:
     '5 events and 1 censored, with times from 3 to 20'
     """
 
-    kind: ClassVar[OutcomeKind] = "survival"
-    primary_metric: ClassVar[str] = "c_index"
-    classes: tuple[str, ...] = ()
+    kind, primary_metric, array_names = "survival", "c_index", ("time", "event")
+    wording = Wording(
+        "a time to event",
+        "survival",
+        "ridge Cox regression, with risk groups cut at the median training score",
+        "log hazard",
+        "hazard ratio for a doubling of expression",
+        "hazard_ratio",
+        "hazard_ratio",
+    )
 
     def __init__(
         self,
@@ -67,7 +81,7 @@ class Survival:
             events = events.loc[times.index]
         self.sample_ids = indexes[0] if indexes else None
         self.name = name or get_heading(times, "Time")
-        self.time, self.event = parse_numbers(times, "time"), parse_events(events, positive)
+        self.time, self.event = parse_values(times, "time"), parse_events(events, positive)
         if (self.time < 0).any():
             raise InputError(
                 f"time is negative for the samples {format_items(times.index[self.time < 0])}. "
@@ -99,14 +113,6 @@ class Survival:
     def chance_levels(self) -> dict[str, float]:
         return {"c_index": 0.5, "time_auc": 0.5, "hazard_ratio": 1.0}
 
-    def __len__(self) -> int:
-        return len(self.time)
-
-    def take(self, indices: np.ndarray) -> Self:
-        subset = copy.copy(self)
-        subset.time, subset.event, subset.sample_ids = self.time[indices], self.event[indices], None
-        return subset
-
     def to_frame(self) -> pd.DataFrame:
         return pd.DataFrame({"time": self.time, "event": self.event.astype(int)})
 
@@ -129,13 +135,6 @@ class Survival:
 
     def fit_model(self, inputs: np.ndarray, covariate_count: int = 0) -> LinearModel:
         return fit_cox(inputs, self.time, self.event, covariate_count)
-
-    def make_calls(self, scores: np.ndarray) -> np.ndarray:
-        return (scores > 0).astype(int)
-
-    def compute_statistic(self, predictions: Predictions, strata: np.ndarray | None = None) -> float:
-        value = self._compute_c_index(predictions, SampleStructure(np.arange(len(self)), strata)).value
-        return 0.5 if np.isnan(value) else value
 
     def estimate_metrics(
         self, predictions: Predictions, structure: SampleStructure, *, cross_validated: bool = True
@@ -160,19 +159,16 @@ class Survival:
         )
         return estimates
 
-    def estimate_difference(
-        self, first: Predictions, second: Predictions, structure: SampleStructure, metric: str
-    ) -> Estimate:
-        return metrics.estimate_paired_difference(
-            {"c_index": self._compute_c_index}, metric, first, second, structure
-        )
+    def get_metric_functions(self) -> MetricFunctions:
+        return {"c_index": self._compute_c_index}
 
-    def fit_calibration(
-        self, predictions: Predictions, structure: SampleStructure | None = None
-    ) -> SurvivalCalibration:
-        structure = structure or SampleStructure(np.arange(len(self)))
+    def get_display_groups(self) -> pd.Categorical:
+        groups = pd.Categorical.from_codes(1 - self.event, ["event", "censored"])
+        return groups.remove_unused_categories()
+
+    def fit_calibration(self, predictions: Predictions, structure: SampleStructure) -> SurvivalCalibration:
         return SurvivalCalibration(
-            shrink_slope(*self._fit_coefficient(predictions.scores, predictions, structure))
+            slope=shrink_slope(*self._fit_coefficient(predictions.scores, predictions, structure))
         )
 
     def _compute_c_index(self, predictions: Predictions, structure: SampleStructure) -> Statistic:
@@ -205,3 +201,59 @@ class Survival:
                 break
         independent_share = metrics.compute_effective_size(event, structure.groups[indices]) / event.sum()
         return coefficient.item() / spread, information * spread**2 * independent_share
+
+
+def convert_structured_array(y: object) -> object:
+    """scikit-survival's array of events and times as a `Survival`. Anything else is unchanged."""
+    if isinstance(y, np.ndarray) and len(names := y.dtype.names or ()) == 2:
+        event, time = sorted(names, key=lambda name: y.dtype[name].kind != "b")
+        return Survival(y[time], y[event])
+    return y
+
+
+def compute_kaplan_meier(time: ArrayLike, event: ArrayLike) -> pd.DataFrame:
+    """One row for each distinct time: the counts, and survival with Greenwood's 95% log-log interval."""
+    times, ranks, sizes = np.unique(time, return_inverse=True, return_counts=True)
+    events = np.bincount(ranks[np.asarray(event, dtype=bool)], minlength=len(times))
+    at_risk = sizes[::-1].cumsum()[::-1]
+    survival = np.cumprod(1 - events / at_risk)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        errors = np.sqrt(np.cumsum(events / (at_risk * (at_risk - events)))) / -np.log(survival)
+        low, high = survival ** np.exp(Z * errors), survival ** np.exp(-Z * errors)
+    counts = {"time": times, "at_risk": at_risk, "events": events, "censored": sizes - events}
+    return pd.DataFrame(counts | {"survival": survival, "low": low, "high": high})
+
+
+def parse_events(column: pd.Series, positive: object = None) -> np.ndarray:
+    """True for an event and False for a censored time. `positive` names the values that mean an event."""
+    cells = column.map(str).map(normalize_text)
+    counts = format_items(f"{cell} ({count})" for cell, count in column.astype(str).value_counts().items())
+    if positive is not None:
+        names = {normalize_text(str(value)) for value in pd.Series(positive, dtype=object)}
+        if not names <= set(cells):
+            raise InputError(f"`positive={positive!r}` is not a value of the event column: {counts}.")
+        return cells.isin(names).to_numpy()
+    meanings = {cell: _interpret_event(cell) for cell in cells.unique()}
+    if all(re.match("[01] ?:", cell) for cell in meanings):  # cBioPortal's prefix overrides the words
+        meanings = {cell: cell[0] == "1" for cell in meanings}
+    # In a column named "censored" or "alive", 1 or "yes" can mean either.
+    is_inverted = bool(_INVERTED_HEADING.search(str(column.name))) and bool(
+        meanings.keys() & {"1", "y", "yes", "t", "true"}
+    )
+    is_uninformative = len(meanings) > 1 and all(meanings.values())
+    if None in meanings.values() or is_inverted or is_uninformative:
+        raise InputError(
+            f"The event column is ambiguous: it holds {counts}. Name each value that means an event "
+            "with `positive=`; all others then count as censored."
+        )
+    return cells.map(meanings).to_numpy(bool)
+
+
+def _interpret_event(cell: str) -> bool | None:
+    if field := re.fullmatch(r"(\D+?) ?[:=] ?(.+)", cell):  # as in "relapse: no"
+        return None if _CENSORED.search(field[1]) else _interpret_event(field[2])
+    words = re.sub(r"^\d ?[:=] ?|(?<=\w)[-_](?=.)", " ", cell).strip()
+    is_event, is_censored = bool(_EVENT.search(words)), bool(_CENSORED.search(words))
+    if _NEGATED.search(words):
+        return False if not is_censored else None
+    return is_event if is_event != is_censored else None

@@ -1,25 +1,24 @@
 """Read new samples, and find a panel's features among theirs: by id, or else by gene."""
 
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from genesel._utils.errors import InputError, format_items
+from genesel._utils.arrays import standardize_features
 from genesel._utils.frames import convert_matrix
-from genesel.cohorts import MIN_COHORT_SIZE, collapse_probes, compute_log_matrix, standardize_features
+from genesel._utils.resources import PathLike
+from genesel.cohorts import MIN_COHORT_SIZE, check_cohort_size, collapse_probes, compute_log_matrix
 from genesel.preprocessing.recipe import Recipe
-from genesel.readers import Matrix, read_matrix
+from genesel.readers import read_matrix
 from genesel.readers.headings import is_field_heading
-from genesel.readers.sheet import join_sheet, read_sheet
+from genesel.readers.matrix import Matrix
 from genesel.study import Study
 
-type PathLike = str | os.PathLike[str]
 type Samples = PathLike | Study | ArrayLike
 
 
@@ -31,76 +30,41 @@ class Match(NamedTuple):
     is_absent: np.ndarray
 
 
-class Prediction(NamedTuple):
-    """The linear predictors, the table that users get, and notes on all samples."""
-
-    scores: np.ndarray
-    table: pd.DataFrame
-    notes: list[str]
-
-
 @dataclass
 class NewSamples:
     """The raw values and the annotations of samples to predict."""
 
-    raw: pd.DataFrame
-    annotations: pd.DataFrame
-    get_features: Callable[[], pd.DataFrame]
-    is_annotated: bool
-    notes: list[str]
+    matrix: Matrix
     study: Study | None = None
 
     @classmethod
-    def read(cls, source: Samples, genes: pd.Series, covariates: Sequence[str], **options: object) -> Self:
+    def read(cls, source: Samples, genes: pd.Series, covariates: Sequence[str], **options: Any) -> Self:
         """`genes` holds the expected genes by feature id, and `options` those of `read_matrix`."""
         if isinstance(source, Study):
-            annotations = source.covariates.combine_first(source.samples).loc[source.raw.index]
-            return cls(source.raw, annotations, lambda: source.features, True, [], source)
+            return cls(
+                Matrix(source.raw, source.covariates.combine_first(source.samples).loc[source.raw.index]),
+                source,
+            )
         known = {*genes.index, *genes} - {""}
-        if isinstance(source, pd.Series):
-            return cls.read(pd.DataFrame(source).T.infer_objects(), genes, covariates, **options)
+        source = pd.DataFrame(source).T.infer_objects() if isinstance(source, pd.Series) else source
         if isinstance(source, np.ndarray):
             raw = convert_matrix(source)[0]
-            return cls(raw, raw[[]], Matrix(raw, raw[[]]).features, False, [])
-        if isinstance(source, pd.DataFrame) and all(value in (None, "auto") for value in options.values()):
-            # A numeric frame with known features on one axis needs no inference, and keeps its sample ids.
-            row_count, column_count = (axis.astype(str).isin(known).sum() for axis in source.axes)
-            frame = source.T if row_count > column_count else source
-            is_covariate = frame.columns.isin(set(covariates) - known)
-            values = frame.loc[:, ~is_covariate] if is_covariate.any() else frame
-            has_fields = row_count > column_count and any(map(is_field_heading, frame.index.astype(str)))
-            is_numeric = all(dtype.kind in "fiu" for dtype in set(values.dtypes))
-            if (row_count or column_count) and is_numeric and not has_fields:
-                matrix = Matrix(values.rename(columns=str), frame.loc[:, is_covariate])
-                return cls(convert_matrix(values)[0], matrix.samples, matrix.features, False, [])
-        matrix = read_matrix(source, known_features=known, **options)  # type: ignore[arg-type]
-        raw = convert_matrix(matrix.values)[0]
-        # Among few features, the reader cannot tell a numeric covariate from a gene.
-        numeric = raw.columns.intersection(covariates).difference(matrix.samples.columns)
+            return cls(Matrix(raw, raw[[]]))
+        is_plain_frame = isinstance(source, pd.DataFrame) and not options
+        matrix = _convert_frame(source, known, set(covariates) - known) if is_plain_frame else None
         return cls(
-            raw, matrix.samples.join(raw[numeric]), matrix.features, matrix.is_annotated, list(matrix.notes)
+            matrix or read_matrix(source, known_features=known, fields=set(covariates) - known, **options)
         )
 
     @cached_property
-    def symbols(self) -> np.ndarray:
-        return self.get_features()["symbol"].to_numpy(dtype=object)
+    def raw(self) -> pd.DataFrame:
+        return self.study.raw if self.study else convert_matrix(self.matrix.values)[0]
 
-    def read_covariates(self, sheet: PathLike | pd.DataFrame | None) -> pd.DataFrame:
-        """The samples' own annotations, or their rows of `sheet`."""
-        if sheet is None:
-            return self.annotations
-        if (
-            isinstance(sheet, pd.DataFrame)
-            and sheet.index.is_unique
-            and self.raw.index.isin(sheet.index).all()
-        ):
-            return sheet.loc[self.raw.index]
-        placeholder = pd.DataFrame({"row": range(len(self.raw))}, self.raw.index.astype(str))
-        matrix = Matrix(placeholder, placeholder[[]])
-        rows = join_sheet(read_sheet(sheet), matrix, None).annotations
-        if len(unlisted := self.raw.index.delete(matrix.values["row"])):
-            raise InputError(f"The sheet of covariates lacks the samples {format_items(unlisted)}.")
-        return rows.set_axis(self.raw.index)
+    @cached_property
+    def symbols(self) -> np.ndarray:
+        return (self.study.features if self.study else self.matrix.features())["symbol"].to_numpy(
+            dtype=object
+        )
 
     def standardize(self, genes: pd.Series, is_reference: np.ndarray) -> Match:
         """Look up `genes` after these samples' own preprocessing, and standardise each within each cohort."""
@@ -112,10 +76,10 @@ class NewSamples:
             "a cohort" if study is None or study.cohorts is None else study.cohorts, self.raw.index
         )
         for name, rows in cohorts.groupby(cohorts).indices.items():
-            values = match.values[rows]
+            check_cohort_size(name, len(rows))
             # A cohort that was all in training has no other samples to be standardised by.
-            reference = values[is_reference[rows]] if is_reference[rows].sum() >= MIN_COHORT_SIZE else values
-            match.values[rows] = standardize_features(values, name, reference)
+            reference = is_reference[rows] | (is_reference[rows].sum() < MIN_COHORT_SIZE)
+            match.values[rows] = standardize_features(match.values[rows], reference)
         return match
 
     def match(self, genes: pd.Series, values: np.ndarray | None = None, *, lowest: bool = False) -> Match:
@@ -126,7 +90,7 @@ class NewSamples:
         values = self.raw.to_numpy() if values is None else values
         indices, names = _get_indices(self.raw.columns, genes.index), genes.to_numpy(dtype=object)
         # Platforms that number their probes use the same numbers for other genes.
-        if self.is_annotated and genes.index.str.isdecimal().all():
+        if (self.study or self.matrix.is_annotated) and genes.index.str.isdecimal().all():
             is_named = (indices >= 0) & (names != "") & (self.symbols[indices] != "")
             if 2 * (self.symbols[indices] != names)[is_named].sum() > is_named.sum():
                 indices[:] = -1
@@ -146,3 +110,14 @@ def _get_indices(given: pd.Index, requested: pd.Index) -> np.ndarray:
         first = pd.Series(range(len(given)), bare[0])[~bare[0].duplicated()]
         indices = np.where(indices < 0, first.reindex(bare[1], fill_value=-1), indices)
     return indices
+
+
+def _convert_frame(frame: Any, known: set[str], covariates: set[str]) -> Matrix | None:
+    """A numeric frame with `known` features on one axis needs no inference, and keeps its sample ids."""
+    row_count, column_count = (axis.astype(str).isin(known).sum() for axis in frame.axes)
+    if row_count > column_count and any(map(is_field_heading, (frame := frame.T).index.astype(str))):
+        return None
+    is_covariate = frame.columns.isin(covariates)
+    values = frame.loc[:, ~is_covariate] if is_covariate.any() else frame
+    is_usable = (row_count or column_count) and all(dtype.kind in "fiu" for dtype in set(values.dtypes))
+    return Matrix(values.rename(columns=str), frame.loc[:, is_covariate]) if is_usable else None

@@ -7,15 +7,16 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from genesel.preprocessing.recipe import MAX_LOG_VALUE
+from genesel.preprocessing.transforms import MAX_LOG_VALUE
 
 SENTINEL_COUNT = 100
 MIN_SENTINELS_FOR_TISSUE, MIN_SENTINELS_FOR_SHIFT = 40, 5
-SILENCED_DROP = 2.5  # on the log scale: about twelvefold for natural logs, sixfold for base 2
+UNDETECTED_DROP = 2.5  # on the log scale: about twelvefold for natural logs, sixfold for base 2
 MAX_SILENCED_SHARE = 0.14
 MIN_CEILING_COUNT = 500  # fewer genes are unlikely to include another tissue's markers
 EXCESS_COUNT = 30  # one sample can have a few high genes, but another tissue has dozens
 MIN_EXCESS_LIMIT = 2.4  # on the asinh scale: elevenfold
+MAX_LEVEL_CHANGE = 10  # of log-scale values: no normalisation differs a thousandfold, but Ct values do
 CROSS_PLATFORM_FACTOR = 1.6  # of the limits, for other probes of the same genes
 OUTLIER = "unlike the training samples"
 
@@ -30,19 +31,23 @@ class QCMetrics(NamedTuple):
     excess: np.ndarray  # the mean of its largest excesses over the genes' ceilings
     peak: np.ndarray  # its largest raw value
     fractional: np.ndarray  # the share of its nonzero raw values that are not integers
+    level: np.ndarray  # its log size factor
 
     @classmethod
     def compute(
-        cls, distances: np.ndarray, changes: np.ndarray, excesses: np.ndarray, raw: np.ndarray
+        cls,
+        distances: np.ndarray,
+        changes: np.ndarray,
+        excesses: np.ndarray,
+        raw: np.ndarray,
+        factors: np.ndarray,
     ) -> Self:
         """From the sentinels' changes, all genes' excesses, and the raw panel and reference genes."""
         sentinels = pd.DataFrame(changes)
         counts, shift = sentinels.count(axis=1), sentinels.median(axis=1).astype(float)
-        silenced = sentinels.lt(shift - SILENCED_DROP, axis=0).sum(axis=1) / counts
-        excess, is_testable = (
-            np.full(len(raw), np.nan),
-            np.isfinite(excesses).sum(axis=1) >= MIN_CEILING_COUNT,
-        )
+        silenced = sentinels.lt(shift - UNDETECTED_DROP, axis=0).sum(axis=1) / counts
+        excess = np.full(len(raw), np.nan)
+        is_testable = np.isfinite(excesses).sum(axis=1) >= MIN_CEILING_COUNT
         for row in np.flatnonzero(is_testable):
             excess[row] = -np.sort(np.partition(-excesses[row], EXCESS_COUNT)[:EXCESS_COUNT]).mean()
         return cls(
@@ -53,6 +58,7 @@ class QCMetrics(NamedTuple):
             excess,
             np.fmax.reduce(raw, axis=1),
             ((raw % 1 > 0) & (raw > 0)).sum(axis=1) / np.maximum((raw > 0).sum(axis=1), 1),
+            factors,
         )
 
 
@@ -67,36 +73,38 @@ class Limits:
     spread: float | None = None
     excess: float | None = None
     fractional: float | None = None
+    level: float | None = None  # the typical log size factor
 
     @classmethod
     def fit(cls, metrics: QCMetrics, deviations: np.ndarray, transform: str) -> Self:
         """Allow what normal noise gives 999 of 1,000 samples, and what nearly all training samples show."""
-        usual = QCMetrics(*(1.1 * np.quantile(np.nan_to_num(values), 0.98) for values in metrics))
+        typical = QCMetrics(*(1.1 * np.quantile(np.nan_to_num(values), 0.98) for values in metrics))
         sample_count, is_counts = len(metrics.distance), transform == "counts"
         return cls(
-            float(np.maximum(usual.distance, compute_chance_distance(len(deviations), sample_count))),
-            float(np.maximum(usual.silenced, MAX_SILENCED_SHARE)),
-            float(max(1.5 * usual.shift, np.median(deviations) / 2)),
+            float(np.maximum(typical.distance, compute_chance_distance(len(deviations), sample_count))),
+            float(np.maximum(typical.silenced, MAX_SILENCED_SHARE)),
+            float(max(1.5 * typical.shift, np.median(deviations) / 2)),
             float(min(MAX_LOG_VALUE, np.nanmin(metrics.peak) / 4)),
-            float(usual.spread * (1.25 + 8 / sample_count)) if usual.spread else None,
-            float(max(1.2 * usual.excess, MIN_EXCESS_LIMIT)) if usual.excess else None,
-            float(usual.fractional + 0.5) if is_counts and usual.fractional < 0.45 else None,
+            float(typical.spread * (1.25 + 8 / sample_count)) if typical.spread else None,
+            float(max(1.2 * typical.excess, MIN_EXCESS_LIMIT)) if typical.excess else None,
+            float(typical.fractional + 0.5) if is_counts and typical.fractional < 0.45 else None,
+            float(np.nanmedian(metrics.level)) if transform == "none" else None,
         )
 
     def get_qc_failures(
         self, metrics: QCMetrics, transform: str, cross_platform_share: float, *, checks_shift: bool
     ) -> dict[str, np.ndarray]:
         """Each reason to withhold a call, with a mask of the samples that it applies to."""
-        factor, is_logged = (
-            1 + (CROSS_PLATFORM_FACTOR - 1) * cross_platform_share,
-            transform in ("none", "ct"),
-        )
+        factor = 1 + (CROSS_PLATFORM_FACTOR - 1) * cross_platform_share
+        is_logged = transform in ("none", "ct")
+        level = np.nan if self.level is None else self.level
         is_far = metrics.distance > self.distance * factor
         failures = {
             ": far lower values, logged or too few reads?": (metrics.peak < self.lowest_peak)
             & (not is_logged),
             ": far higher values, not logged?": is_far & (metrics.peak > MAX_LOG_VALUE) & is_logged,
             ": not read counts, but TPM or normalised values?": metrics.fractional > (self.fractional or 1),
+            ": another scale, such as Ct values?": np.abs(metrics.level - level) > MAX_LEVEL_CHANGE,
             "": is_far,
             ": their strongest genes are silent": metrics.silenced > self.silenced,
             ": genes that they hardly express are high": metrics.excess > (self.excess or np.inf) * factor,
@@ -126,7 +134,7 @@ class Limits:
             ),
         }
         skipped = [
-            name + f" in {mask.sum()} of {len(mask)} samples" * (not mask.all())
+            name if mask.all() else f"{name} in {mask.sum()} of {len(mask)} samples"
             for name, mask in masks.items()
             if mask.any()
         ]

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from genesel._utils.blocks import center_blocks
-from genesel.cohorts import CombinedStudy, collapse_probes, get_gene_keys
-from genesel.design.fingerprints import Fingerprints
+from genesel._utils.arrays import center_blocks, compute_means, fill_missing
+from genesel.cohorts import collapse_probes, get_gene_keys
+from genesel.design.duplicates import Fingerprints, hash_sample_ids
+from genesel.outcomes.calibration import Calibration
 from genesel.panel.quality_control import (
     MIN_CEILING_COUNT,
     SENTINEL_COUNT,
@@ -15,85 +16,72 @@ from genesel.panel.quality_control import (
     QCMetrics,
     compute_distances,
 )
-from genesel.panel.storage import get_centroid_columns, get_weight_columns
-from genesel.pipeline import FittedPipeline
-from genesel.pipeline.panel_preprocessor import FittedPanelPreprocessor, PanelPreprocessor
-from genesel.preprocessing.adjustment import compute_observed_means, fill_missing
+from genesel.pipeline.fitting import FittedPipeline
+from genesel.pipeline.preprocessor import FittedPreprocessor, Preprocessor
 from genesel.study import Study
 
 MAX_CONTROL_SAMPLES = 200  # that the limits of quality control are learnt from
 MAX_CEILING_COUNT = 25_000
 
 
-def extract_attributes(study: Study, fitted: FittedPipeline) -> dict[str, Any]:
-    """The arguments of `Panel`, except the calibration."""
+def extract_fields(study: Study, fitted: FittedPipeline, calibration: Calibration) -> dict[str, Any]:
+    """The fields of a `Panel`, from a pipeline that was built with `as_panel=True`."""
     rows, gene_count, source = fitted.rows, len(fitted.features), fitted.preprocessing.preprocessor
-    inputs, model = fitted.inputs[rows], fitted.model
-    terms = pd.DataFrame(
-        model.weights.reshape(inputs.shape[1], -1), columns=get_weight_columns(study.classes)
-    )
-    term_names = [
-        covariate.name + suffix
-        for covariate in source.covariates
-        for suffix in [f"={level}" for level in covariate.levels[1:]] or [""]
-    ]
+    inputs, model = fitted.filled_inputs[rows], fitted.model
+    about = {"method": fitted.label, "training_samples": len(rows), "training_features": study.X.shape[1]}
+    parts = study.list_sources() or [("", study, rows, rows)]
+    name, reference_cohort, reference_rows, _ = max(parts, key=lambda part: len(part[2]))
+    preprocessing, features = fitted.preprocessing, fitted.features
+    offsets, scales = np.zeros(inputs.shape[1]), np.ones(inputs.shape[1])
     # A combined study is standardised, which no single sample can be. Its panel gets the scale, the
     # reference genes and the quality control of its largest cohort.
-    anchor, preprocessing, features = study, fitted.preprocessing, fitted.features
-    offsets, scales, parts = np.zeros(inputs.shape[1]), np.ones(inputs.shape[1]), [(study, rows)]
-    about = {"method": fitted.label, "training_samples": len(rows), "training_features": study.X.shape[1]}
-    if isinstance(study, CombinedStudy):
-        cohort_rows = study.origins.iloc[rows].groupby("cohort")["row"]
-        parts = [(study.sources[name], members.to_numpy()) for name, members in cohort_rows]
-        anchor, anchor_rows = max(parts, key=lambda part: len(part[1]))
-        preprocessing = PanelPreprocessor(anchor).fit(anchor_rows, anchor.outcome.take(anchor_rows))
-        keys, names = get_gene_keys(anchor), study.X.columns[features].to_numpy(dtype=object)
+    if study.sources:
+        about["scale_of_cohort"], outcome = name, reference_cohort.outcome.take(reference_rows)
+        preprocessing = Preprocessor(reference_cohort, as_panel=True).fit(reference_rows, outcome)
+        keys, names = get_gene_keys(reference_cohort), study.X.columns[features].to_numpy(dtype=object)
         features = np.flatnonzero(pd.Index(keys).isin(names))
-        collapsed = collapse_probes(preprocessing.transform(features)[anchor_rows], keys[features], names)
-        offsets[:gene_count] = compute_observed_means(collapsed)
-        deviations = np.sqrt(compute_observed_means((collapsed - offsets[:gene_count]) ** 2))
+        collapsed = collapse_probes(preprocessing.transform(features)[reference_rows], keys[features], names)
+        offsets[:gene_count] = compute_means(collapsed)
+        deviations = np.sqrt(compute_means((collapsed - offsets[:gene_count]) ** 2))
         scales[:gene_count] = np.where(deviations > 1e-9, deviations, 1.0)
-        about["scale_of_cohort"] = cohort_rows.size().idxmax()
-    assert isinstance(preprocessing, FittedPanelPreprocessor)
-    terms = terms.div(scales, axis=0)
+    terms = pd.DataFrame(
+        model.weights.reshape(len(scales), -1) / scales[:, None], columns=calibration.weight_columns
+    )
     intercept = model.intercept - (offsets @ terms.to_numpy()).squeeze()
     terms["fill"] = offsets + scales * fitted.fill_values
-    values = (offsets + scales * inputs)[:, :gene_count]
-
-    columns = get_centroid_columns(study.classes)
-    if study.classes:
-        groups = study.outcome.codes[rows]
-    else:
-        groups = 2 * model.compute_scores(inputs).argsort(kind="stable").argsort() // len(rows)
-    centroids = np.array([compute_observed_means(values[groups == code]) for code in range(len(columns))])
+    values, columns = (offsets + scales * inputs)[:, :gene_count], calibration.centroid_columns
+    groups = study.outcome.take(rows).group_by_score(model.compute_scores(inputs))
+    centroids = np.array([compute_means(values[groups == code]) for code in range(len(columns))])
     deviations = np.sqrt(((values - centroids[groups]) ** 2).sum(axis=0) / max(len(rows) - len(columns), 1))
     cohorts = np.zeros_like(rows) if source.cohorts is None else source.cohorts[rows]
-    genes = (
-        _get_names(study)
-        .iloc[fitted.features]
-        .assign(
-            **{name: column.to_numpy()[:gene_count] for name, column in terms.items()},
-            **dict(zip(columns, centroids, strict=True)),
-            sd=deviations,
-            center=values.mean(axis=0),
-            scale=center_blocks(values, np.arange(len(rows)), cohorts).std(axis=0),
-        )
+    genes = _get_names(study).iloc[fitted.features]
+    genes = genes.join(terms[:gene_count].set_axis(genes.index)).assign(
+        **dict(zip(columns, centroids, strict=True)),
+        sd=deviations,
+        center=values.mean(axis=0),
+        scale=center_blocks(values, np.arange(len(rows)), cohorts).std(axis=0),
+    )
+    term_names = pd.Index(
+        [term for covariate in source.covariates for term in covariate.terms], "str", name="term"
     )
     distances = compute_distances(values, centroids, deviations)
-    return {
+    return _extract_controls(reference_cohort, preprocessing, features, distances, deviations) | {
+        "about": about,
+        "calibration": calibration,
         "genes": genes,
         "intercept": np.asarray(intercept).tolist(),
         "covariates": source.covariates,
-        "covariate_terms": terms[gene_count:].set_axis(pd.Index(term_names, name="term", dtype="str")),
-        "fingerprints": [window for part in parts for window in _make_fingerprints(*part)],
-        "about": about,
-        **_extract_controls(anchor, preprocessing, features, distances, deviations),
+        "covariate_terms": terms[gene_count:].set_axis(term_names),
+        "fingerprints": [window for _, part, used, _ in parts for window in _make_fingerprints(part, used)],
+        "id_hashes": " ".join(
+            sorted(h for _, part, used, _ in parts for h in hash_sample_ids(part.X.index[used]))
+        ),
     }
 
 
 def _extract_controls(
     study: Study,
-    preprocessing: FittedPanelPreprocessor,
+    preprocessing: FittedPreprocessor,
     features: np.ndarray,
     distances: np.ndarray,
     deviations: np.ndarray,
@@ -101,10 +89,8 @@ def _extract_controls(
     """What normalises a new sample, and what it is compared with."""
     source, references, names = preprocessing.preprocessor, preprocessing.references, _get_names(study)
     rows = np.random.default_rng(0).permutation(preprocessing.rows)[:MAX_CONTROL_SAMPLES]
-    raw = source.raw[rows]
-    factors = references.compute_log_size_factors(raw[:, references.features])
-    values = references.recipe.compute_log_values(raw, factors)
-    values = fill_missing(values, np.arange(len(rows)))
+    raw, factors, indices = source.raw[rows], preprocessing.log_size_factors[rows], list(references.indices)
+    values = fill_missing(references.apply(raw, factors))
     ordered = np.sort(values, axis=0)
     low, median, high = (ordered[round(share * (len(rows) - 1))] for share in (0.1, 0.5, 0.9))
 
@@ -115,23 +101,24 @@ def _extract_controls(
     order = order[source.is_portable[order] & (2 * np.isnan(raw).sum(axis=0) < len(rows))[order]]
     probes = order[np.sort(np.unique(source.gene_codes[order], return_index=True)[1])][:MAX_CEILING_COUNT]
     probes = np.sort(probes) if len(probes) >= MIN_CEILING_COUNT else probes[:0]
-    floor = 0.0 if references.recipe.is_ratio_scale else -np.inf
+    floor = 0.0 if source.recipe.scale.is_ratio_scale else -np.inf
     ceilings = np.ceil(10 * np.maximum(high[probes], floor)) / 10
     typical = median[sentinels].round(2)
     metrics = QCMetrics.compute(
         distances,
         values[:, sentinels] - typical,
         values[:, probes] - ceilings,
-        raw[:, np.r_[features, references.features]],
+        raw[:, [*features, *indices]],
+        factors,
     )
     return {
-        "transform": references.recipe.transform,
-        "references": names.iloc[references.features].assign(offset=references.offsets),
+        "transform": references.transform,
+        "references": names.iloc[indices].assign(offset=np.array(references.offsets)),
         "dropouts": names.index[list(source.recipe.dropout_indices)].tolist(),
         "dropout_value": source.recipe.dropout_value,
         "sentinels": names.iloc[sentinels].assign(typical=typical),
         "ceilings": names.iloc[probes].assign(ceiling=ceilings),
-        "limits": Limits.fit(metrics, deviations, references.recipe.transform),
+        "limits": Limits.fit(metrics, deviations, references.transform),
     }
 
 

@@ -3,34 +3,28 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, Protocol, Self
+from typing import TYPE_CHECKING, Literal, Self
 
 import numpy as np
 
+from genesel._utils.arrays import compute_means, make_stratified_folds
 from genesel._utils.errors import InputError
 from genesel.methods import GeneCounts, GOSource, Method, MethodsLike, resolve_methods
-from genesel.models.classifiers import fit_svm
-from genesel.models.linear import LinearModel
+from genesel.models.solver import LinearModel
+from genesel.models.svm import fit_svm
 from genesel.outcomes import Predictions
-from genesel.pipeline.panel_preprocessor import PanelPreprocessor
 from genesel.pipeline.preprocessor import FittedPreprocessor, Preprocessor, Target
-from genesel.pipeline.splits import make_stratified_folds
-from genesel.preprocessing.adjustment import compute_observed_means
 from genesel.selection.training import Ranking, TrainingData
 from genesel.study import Study
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator
 
 AUTO_COUNTS = (1, 2, 3, 5, 8, 10, 15, 20, 30, 50, 100)
 INNER_FOLD_COUNT = 5
 
 
-class Estimator(Protocol):
-    """A scikit-learn classifier."""
-
-    def fit(self, X: np.ndarray, y: np.ndarray) -> Self: ...
-    def predict(self, X: np.ndarray) -> np.ndarray: ...
-
-
-type Classifier = Literal["logistic", "svm"] | Estimator
+type Classifier = Literal["logistic", "svm"] | BaseEstimator
 type FoldPrediction = tuple[np.ndarray, np.ndarray]  # the scores and the calls of one fold's test samples
 
 
@@ -55,36 +49,45 @@ class FittedPipeline:
     classifier: Classifier
 
     @cached_property
-    def fill_values(self) -> np.ndarray:
-        """What replaces a missing input: the mean over the outcome's strata, which favours none of them."""
-        values, strata = self._unfilled_inputs[self.rows], self.target.outcome.strata[self.rows]
-        parts = [values[strata == stratum] for stratum in np.unique(strata)]
-        means = [np.where(np.isnan(part).all(axis=0), np.nan, compute_observed_means(part)) for part in parts]
-        return compute_observed_means(np.array(means))
+    def inputs(self) -> np.ndarray:
+        """All samples x the selected features and then the covariates, with NaN where a value is missing."""
+        return np.hstack([self.preprocessing.transform(self.features), self.target.covariates])
 
     @cached_property
-    def inputs(self) -> np.ndarray:
-        """All samples x the selected features and then the covariates, as the model gets them."""
-        missing_mask = np.isnan(values := self._unfilled_inputs)
-        return np.where(missing_mask, self.fill_values, values) if missing_mask.any() else values
+    def fill_values(self) -> np.ndarray:
+        """What replaces a missing input: the mean over the outcome's strata, which favours none of them."""
+        values, strata = self.inputs[self.rows], self.target.outcome.strata[self.rows]
+        parts = [values[strata == stratum] for stratum in np.unique(strata)]
+        return compute_means(
+            np.array([np.where(np.isnan(p).all(axis=0), np.nan, compute_means(p)) for p in parts])
+        )
+
+    @cached_property
+    def filled_inputs(self) -> np.ndarray:
+        is_missing = np.isnan(self.inputs)
+        return np.where(is_missing, self.fill_values, self.inputs) if is_missing.any() else self.inputs
 
     @cached_property
     def model(self) -> LinearModel:
         """The outcome's ridge model, or the papers' SVM."""
-        inputs, outcome = self.inputs[self.rows], self.target.outcome.take(self.rows)
+        inputs, outcome = self.filled_inputs[self.rows], self.target.outcome.take(self.rows)
         if self.classifier == "svm" and inputs.shape[1]:
             return LinearModel(*fit_svm(inputs, outcome.codes))
+        if (cohorts := self.preprocessing.preprocessor.cohorts) is not None:
+            return outcome.fit_across_cohorts(inputs, self.target.covariates.shape[1], cohorts[self.rows])
         return outcome.fit_model(inputs, self.target.covariates.shape[1])
 
     def predict(self, indices: np.ndarray) -> FoldPrediction:
         """The scores and calls of some of the study's samples."""
-        inputs = self.inputs[indices]
+        inputs = self.filled_inputs[indices]
         if isinstance(self.classifier, str) or not inputs.shape[1]:
             scores = self.model.compute_scores(inputs)
             return scores, self.target.outcome.make_calls(scores)
         from sklearn.base import clone
 
-        estimator = clone(self.classifier).fit(self.inputs[self.rows], self.target.outcome.codes[self.rows])
+        estimator = clone(self.classifier).fit(
+            self.filled_inputs[self.rows], self.target.outcome.codes[self.rows]
+        )
         calls = estimator.predict(inputs)
         if hasattr(estimator, "decision_function"):
             return estimator.decision_function(inputs), calls
@@ -93,10 +96,6 @@ class FittedPipeline:
             estimator.predict_proba(inputs) if has_probabilities else np.eye(len(estimator.classes_))[calls]
         )
         return scores[:, 1] if scores.shape[1] == 2 else scores, calls
-
-    @cached_property
-    def _unfilled_inputs(self) -> np.ndarray:
-        return np.hstack([self.preprocessing.transform(self.features), self.target.covariates])
 
 
 @dataclass
@@ -127,7 +126,7 @@ class Pipeline:
         _check_classifier(classifier, study)
         resolved = resolve_methods(study, methods, n_genes, go)
         source = GOSource.of(study.features, go) if study.recipe.impute == "fuzzy-go" else None
-        preprocessor = (PanelPreprocessor if as_panel else Preprocessor)(study, grouped=grouped, go=source)
+        preprocessor = Preprocessor(study, grouped=grouped, go=source, as_panel=as_panel)
         return cls(preprocessor, resolved, classifier)
 
     @property
@@ -138,9 +137,7 @@ class Pipeline:
     @property
     def is_single(self) -> bool:
         """Whether `fit` returns one result."""
-        return len(self.methods) == 1 and (
-            self.methods[0].counts == "auto" or len(self.methods[0].counts) == 1
-        )
+        return sum(len(method.asked) for method in self.methods) == 1
 
     def fit(
         self,

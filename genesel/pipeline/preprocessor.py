@@ -7,15 +7,18 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from genesel._utils.blocks import center_blocks
+from genesel._utils.arrays import center_blocks, compute_basis, encode_levels, fill_missing, make_read_only
 from genesel._utils.errors import InputError
+from genesel._utils.frames import get_gene_names
 from genesel.methods import GOSource
 from genesel.outcomes import Outcome, SampleStructure
-from genesel.preprocessing import adjustment
-from genesel.preprocessing.filters import find_expressed_features, find_variable_features
-from genesel.preprocessing.recipe import Recipe, standardise_samples
+from genesel.preprocessing.covariates import encode_covariates, infer_covariates
+from genesel.preprocessing.filters import CountFilter, find_variable_features
+from genesel.preprocessing.normalizer import Normalizer
+from genesel.preprocessing.recipe import standardize_samples
+from genesel.preprocessing.references import choose_references, compute_target_factors
 from genesel.selection.adjusted import AdjustedData
-from genesel.selection.training import Ranking, TrainingData, compute_id_ranks, make_read_only
+from genesel.selection.training import Ranking, TrainingData, compute_id_ranks
 from genesel.study import Study
 
 MIN_PAIRED_SHARE = 0.8  # of the outcome's variance lies within subjects in a paired design
@@ -32,7 +35,10 @@ class Target(NamedTuple):
 
 
 class Preprocessor:
-    """A study as the arrays that all of its folds share. The model gets the values that are ranked.
+    """A study as the arrays that all of its folds share.
+
+    With `as_panel`, the model gets what a panel can store: one feature for each gene, normalised by a few
+    reference genes. Otherwise it gets the values that are ranked.
 
     Attributes
     ----------
@@ -44,32 +50,42 @@ class Preprocessor:
         Genes are ranked within these: the subjects of a paired design, or else the strata.
     """
 
-    def __init__(self, study: Study, *, grouped: bool = True, go: GOSource | None = None) -> None:
+    def __init__(
+        self, study: Study, *, grouped: bool = True, go: GOSource | None = None, as_panel: bool = False
+    ) -> None:
         self.raw = make_read_only(study.raw.to_numpy())
-        self.recipe = self._choose_recipe(study)
+        self.recipe = study.recipe.make_portable(self.raw) if as_panel else study.recipe
         values = study.X.to_numpy() if self.recipe == study.recipe else self.recipe.apply(self.raw)
         self.X = make_read_only(values) if self.recipe.changes_values else self.raw
         feature_ids = study.X.columns.to_numpy(dtype=object)
         self.id_ranks = compute_id_ranks(feature_ids)
         self.order = np.argsort(study.X.index.astype(str).to_numpy(dtype=object))
-        self.covariates = adjustment.infer_covariates(study.covariates)
-        self.target = Target(study.outcome, adjustment.encode_covariates(self.covariates, study.covariates))
+        self.covariates = infer_covariates(study.covariates)
+        self.target = Target(study.outcome, encode_covariates(self.covariates, study.covariates))
         groups = np.empty(len(self.order), dtype=np.int64)
         groups[self.order] = pd.factorize(study.get_group_codes(grouped=grouped)[self.order])[0]
-        self.cohorts = _encode_levels(study.cohorts)
-        self.structure = SampleStructure(groups, _encode_levels(study.cohorts, study.batches))
+        self.cohorts = encode_levels(study.cohorts)
+        self.structure = SampleStructure(groups, encode_levels(study.cohorts, study.batches))
         self.is_paired = _is_paired(study.outcome, groups)
         self.blocks = groups if self.is_paired else self.structure.strata
         self.missing = np.nonzero(np.isnan(self.X)) if np.isnan(self.X.sum()) else None
-        imputes_by_go = self.recipe.impute == "fuzzy-go" and self.missing is not None
-        self._similarity = go(feature_ids) if go and imputes_by_go else None
+        self._similarity = go(feature_ids) if go and self.missing is not None else None
         self._is_variable = find_variable_features(
             self.raw, self.order, np.ones(len(feature_ids), dtype=bool)
         )
-        if self.recipe.transform == "counts":
-            self._depths = np.exp(self.recipe.compute_log_size_factors(self.raw))
-            subset = self.raw[:, self.id_ranks % max(1, len(feature_ids) // 2000) == 0]
-            self._typical_counts = np.exp(Recipe("intensities").compute_log_size_factors(subset))  # medians
+        is_counts = self.recipe.transform == "counts"
+        self._count_filter = CountFilter(self.raw, self.recipe, self.id_ranks) if is_counts else None
+        self.as_panel = as_panel
+        if as_panel:
+            has_gene = (study.features["symbol"] != "").to_numpy()
+            self.gene_codes = pd.factorize(get_gene_names(study.features))[0]
+            self.is_portable = has_gene | (has_gene.mean() <= 0.5)  # can be matched on another platform
+            self.target_factors = compute_target_factors(self.recipe, self.raw)
+
+    @property
+    def fold_count(self) -> int:
+        """The number of folds of an analysis."""
+        return min(5, int(self.structure.groups.max()) + 1)
 
     def __setstate__(self, state: dict[str, np.ndarray]) -> None:
         vars(self).update(state, **{name: make_read_only(np.asarray(state[name])) for name in ("X", "raw")})
@@ -77,29 +93,27 @@ class Preprocessor:
     def fit(self, rows: np.ndarray, outcome: Outcome) -> FittedPreprocessor:
         """Learn from `rows` alone. Of their `outcome`, only the size of the smallest stratum matters."""
         values, allowed = self.X, self._is_variable.copy()
-        if self.recipe.transform == "counts":
-            sizes, typical_count = np.bincount(outcome.strata), np.median(self._typical_counts[rows])
-            allowed &= find_expressed_features(
-                self.raw, rows, self._depths[rows], typical_count, int(sizes[sizes > 0].min())
-            )
+        if self._count_filter:
+            allowed &= self._count_filter.find_expressed(self.raw, rows, outcome.strata)
         allowed = find_variable_features(self.raw, rows, allowed)
         if self.missing is not None:
             values, observed_counts = self._impute(rows, self.missing)
             allowed &= 2 * observed_counts >= len(rows)
         if not allowed.any():
             raise InputError("No feature both varies between the samples and passes the filter.")
-        ranked = self._center(values, rows)
-        return self._finish_fit(FittedPreprocessor(self, rows, values, ranked, allowed), outcome)
+        return FittedPreprocessor(self, rows, outcome, values, self._center(values, rows), allowed)
 
     def list_features(self, ranking: Ranking, count: int) -> np.ndarray:
-        """The indices of the best `count` features."""
-        return ranking.top(ranking.count(count))
-
-    def _choose_recipe(self, study: Study) -> Recipe:
-        return study.recipe
-
-    def _finish_fit(self, fitted: FittedPreprocessor, outcome: Outcome) -> FittedPreprocessor:
-        return fitted
+        """The best `count` features; for a panel, the best usable one of each of `count` genes."""
+        if ranking.size is not None or not self.as_panel:
+            return ranking.top(ranking.count(count))
+        count, limit, depth = ranking.count(count), ranking.count(len(ranking.scores)), count
+        while True:
+            top = ranking.top(min(depth, limit))
+            firsts = np.sort(np.unique(self.gene_codes[top], return_index=True)[1])
+            if len(firsts) >= count or depth >= limit:
+                return top[firsts[ranking.data.usable[top[firsts]] | (firsts == 0)][:count]]
+            depth *= 3
 
     def _center(self, values: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """`values` centred within blocks. Whole blocks, as pairs are, have the same result in every fold."""
@@ -126,7 +140,7 @@ class Preprocessor:
 
             imputer = FuzzyGOImputer(similarity=self._similarity).fit(self.X[rows])
             imputed = np.ascontiguousarray(imputer.transform(self.X))
-            return standardise_samples(imputed) if self.recipe.standardise else imputed, observed_counts
+            return standardize_samples(imputed) if self.recipe.standardise else imputed, observed_counts
         imputed = self.X.copy()
         imputed[missing] = 0.0
         imputed[missing] = (is_training @ imputed / np.maximum(observed_counts, 1))[missing[1]]
@@ -139,9 +153,11 @@ class FittedPreprocessor:
 
     preprocessor: Preprocessor
     rows: np.ndarray
+    outcome: Outcome
     values: np.ndarray  # all samples, imputed
     ranked: np.ndarray  # `rows` of `values`, centred within blocks
     allowed: np.ndarray  # the features that passed the filter
+    basis: np.ndarray | None = None  # the covariates that are projected out of the model's inputs too
 
     def make_training_data(self, rows: np.ndarray, target: Target, seed: int) -> TrainingData:
         """What a selector sees: `rows` without the effects of blocks and covariates."""
@@ -158,18 +174,41 @@ class FittedPreprocessor:
         )
         if not target.covariates.shape[1]:
             return data
-        basis = adjustment.compute_basis(adjustment.fill_missing(target.covariates, rows)[rows], data.blocks)
+        basis = compute_basis(fill_missing(target.covariates, rows)[rows], data.blocks)
         return AdjustedData.from_data(data, basis)
 
+    @cached_property
+    def references(self) -> Normalizer:
+        """A panel's reference genes, learnt when a model first needs them."""
+        source = self.preprocessor
+        if source.cohorts is not None and not source.recipe.changes_values:  # standardised by `combine`
+            return Normalizer(source.recipe.transform)
+        data = TrainingData(
+            make_read_only(self.values), self.rows, self.outcome, source.id_ranks, self.allowed
+        )
+        candidates = data.sort_by_id(np.flatnonzero(data.usable & source.is_portable))
+        means, squares = data.totals
+        variances = squares / (len(self.rows) - 1)
+        return choose_references(
+            source.raw, self.rows, source.recipe, source.target_factors, candidates, means, variances
+        )
+
+    @cached_property
+    def log_size_factors(self) -> np.ndarray:
+        return self.references.compute_factors(self.preprocessor.raw[:, list(self.references.indices)])
+
     def transform(self, features: np.ndarray) -> np.ndarray:
-        """All samples x `features` on the model's scale. NaN is left for the pipeline to fill."""
-        return self.values.take(features, axis=1)
-
-
-def _encode_levels(*columns: pd.Series | None) -> np.ndarray | None:
-    """A code for each combination of the given columns' values."""
-    codes = [pd.factorize(column, sort=True)[0] for column in columns if column is not None]
-    return np.unique(np.column_stack(codes), axis=0, return_inverse=True)[1] if codes else None
+        """All samples x `features` on the model's scale. NaN is left for the model to fill."""
+        if self.preprocessor.as_panel:
+            values = self.references.apply(
+                self.preprocessor.raw.take(features, axis=1), self.log_size_factors
+            )
+        else:
+            values = self.values.take(features, axis=1)
+        if self.basis is None:
+            return values
+        values = fill_missing(values)
+        return values - self.basis @ (self.basis.T @ values)
 
 
 def _is_paired(outcome: Outcome, groups: np.ndarray) -> bool:

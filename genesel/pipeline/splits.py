@@ -1,15 +1,15 @@
-"""Folds that respect strata and subjects."""
+"""Folds and permutations that respect strata, subjects and batches."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 
+from genesel._utils.arrays import Split, make_stratified_folds, split_by_code
 from genesel._utils.errors import InputError, check_integer
 from genesel.outcomes import Outcome
 from genesel.pipeline.preprocessor import Preprocessor
-
-type Split = tuple[np.ndarray, np.ndarray]  # training and test indices
 
 
 @runtime_checkable
@@ -17,21 +17,6 @@ class Splitter(Protocol):
     """A scikit-learn cross-validation splitter."""
 
     def split(self, *arguments: np.ndarray) -> Iterable[Split]: ...
-
-
-def make_stratified_folds(
-    strata: np.ndarray, groups: np.ndarray, fold_count: int, rng: np.random.Generator
-) -> list[Split]:
-    """Assign whole groups to the folds in turn, ordered by their strata and then by size."""
-    sizes = np.bincount(groups)
-    present = np.flatnonzero(sizes)
-    lowest, highest = np.full(len(sizes), strata.max()), np.zeros(len(sizes), dtype=strata.dtype)
-    np.minimum.at(lowest, groups, strata)
-    np.maximum.at(highest, groups, strata)
-    order = np.lexsort((rng.random(len(present)), -sizes[present], (lowest + highest)[present]))
-    group_folds = np.empty(len(sizes), dtype=int)
-    group_folds[present[order]] = np.arange(len(order)) % fold_count
-    return _split_by_code(group_folds[groups])
 
 
 class SplitPlan:
@@ -48,7 +33,8 @@ class SplitPlan:
         self._splitter = folds if isinstance(folds, Splitter) and not isinstance(folds, str) else None
         self.fold_count: int | None = None
         preprocessor.target.outcome.check_groups(groups)
-        if self._splitter is None and preprocessor.cohorts is None:
+        self._cohorts = preprocessor.cohorts if np.any(preprocessor.cohorts) else None
+        if self._splitter is None and self._cohorts is None:
             check_integer("folds", folds, 2)
             self.fold_count = int(folds)  # type: ignore[arg-type]
             if self.fold_count > groups.max() + 1:
@@ -61,10 +47,10 @@ class SplitPlan:
         source, groups = self._preprocessor, self._preprocessor.structure.groups
         if self._splitter is not None:
             splits = _apply_splitter(self._splitter, source.X, outcome, groups)
-        elif source.cohorts is not None:  # a subject that two cohorts share is not trained on
+        elif self._cohorts is not None:  # a subject that two cohorts share is not trained on
             splits = [
                 (train[~np.isin(groups[train], groups[test])], test)
-                for train, test in _split_by_code(source.cohorts)
+                for train, test in split_by_code(self._cohorts)
             ]
         else:
             strata, count = outcome.strata, self.fold_count or 0
@@ -72,10 +58,6 @@ class SplitPlan:
                 split for _ in range(repeats) for split in make_stratified_folds(strata, groups, count, rng)
             ]
         return list(zip(splits, rng.integers(2**32, size=len(splits)).tolist(), strict=True))
-
-
-def _split_by_code(codes: np.ndarray) -> list[Split]:
-    return [((codes != code).nonzero()[0], (codes == code).nonzero()[0]) for code in range(codes.max() + 1)]
 
 
 def _apply_splitter(splitter: Splitter, X: np.ndarray, outcome: Outcome, groups: np.ndarray) -> list[Split]:
@@ -93,3 +75,43 @@ def _apply_splitter(splitter: Splitter, X: np.ndarray, outcome: Outcome, groups:
     if not np.ptp(outcome.codes[np.concatenate([test for _, test in splits])]):
         raise InputError("The splitter's test samples must include both classes, or different values.")
     return splits
+
+
+class Permuter:
+    """Draws, for each sample, the index of the sample whose outcome it gets.
+
+    Subjects with one outcome exchange it as a whole. A subject with several has them permuted among its own
+    samples, and exchanges them with subjects of the same layout. No outcome leaves its batch.
+    """
+
+    def __init__(self, preprocessor: Preprocessor) -> None:
+        (groups, strata), codes = preprocessor.structure, preprocessor.target.outcome.codes
+        batches = [0] * len(codes) if strata is None else strata.tolist()
+        members = defaultdict(list)
+        for index in preprocessor.order.tolist():
+            members[groups[index]].append(index)
+        # A block receives one outcome, from a block of the same pool.
+        self._blocks = np.empty(len(codes), dtype=int)
+        sources, block_pools, pools = list[int](), list[int](), dict[object, int]()
+        layouts = defaultdict(list)
+        for group, indices in members.items():
+            is_mixed = len({codes[index] for index in indices}) > 1
+            for block in [[index] for index in indices] if is_mixed else [indices]:
+                pool = (group if is_mixed else None, frozenset(batches[index] for index in block))
+                self._blocks[block] = len(sources)
+                sources.append(block[0])
+                block_pools.append(pools.setdefault(pool, len(pools)))
+            if is_mixed:
+                indices.sort(key=batches.__getitem__)
+                layouts[tuple(batches[index] for index in indices)].append(indices)
+        self._sources, self._pools = np.array(sources), np.array(block_pools)
+        self._pool_order = np.argsort(self._pools, kind="stable")
+        self._layouts = [np.array(subjects) for subjects in layouts.values()]
+
+    def draw_indices(self, rng: np.random.Generator) -> np.ndarray:
+        sources = np.empty_like(self._sources)
+        sources[self._pool_order] = self._sources[np.lexsort((rng.random(len(sources)), self._pools))]
+        indices = sources[self._blocks]
+        for subjects in self._layouts:
+            indices[subjects] = indices[rng.permutation(subjects)]
+        return indices

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from genesel.preprocessing.recipe import Recipe
+
 MIN_READ_COUNT = 10
 MIN_EXPRESSED_SHARE = 0.7  # of as many samples as the smallest stratum has
 
@@ -21,12 +23,18 @@ def find_variable_features(raw: np.ndarray, rows: np.ndarray, candidates: np.nda
     return is_variable
 
 
-def find_expressed_features(
-    counts: np.ndarray, rows: np.ndarray, depths: np.ndarray, typical_count: float, stratum_size: int
-) -> np.ndarray:
-    """A mask of the features that would have enough reads at the lower quartile of the rows' `depths`."""
-    thresholds = min(MIN_READ_COUNT, typical_count) * depths / np.quantile(depths, 0.25)
-    expressed_counts = np.zeros(counts.shape[1], dtype=np.int32)
-    for row, threshold in zip(rows, thresholds, strict=True):
-        expressed_counts += counts[row] >= threshold
-    return expressed_counts >= MIN_EXPRESSED_SHARE * stratum_size
+class CountFilter:
+    """Finds the features that would have enough reads at the lower quartile of the samples' depths."""
+
+    def __init__(self, counts: np.ndarray, recipe: Recipe, id_ranks: np.ndarray) -> None:
+        self.depths = np.exp(recipe.compute_log_size_factors(counts))
+        subset = counts[:, id_ranks % max(1, len(id_ranks) // 2000) == 0]
+        self._typical_counts = np.exp(Recipe("intensities").compute_log_size_factors(subset))  # medians
+
+    def find_expressed(self, counts: np.ndarray, rows: np.ndarray, strata: np.ndarray) -> np.ndarray:
+        """A mask of the features, learnt from `rows`. Of their `strata`, only the smallest size matters."""
+        depths, min_count = self.depths[rows], min(MIN_READ_COUNT, np.median(self._typical_counts[rows]))
+        expressed_counts = np.zeros(counts.shape[1], dtype=np.int32)
+        for row, threshold in zip(rows, min_count * depths / np.quantile(depths, 0.25), strict=True):
+            expressed_counts += counts[row] >= threshold
+        return expressed_counts >= MIN_EXPRESSED_SHARE * np.unique_counts(strata).counts.min()

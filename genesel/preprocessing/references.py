@@ -1,10 +1,8 @@
 """Normalise a sample by a few reference genes, so that a panel does not need the whole array."""
 
-from dataclasses import dataclass
-from typing import Self
-
 import numpy as np
 
+from genesel.preprocessing.normalizer import Normalizer
 from genesel.preprocessing.recipe import Recipe
 
 MIN_FEATURES_FOR_REFERENCES = 100  # of log-scale values whose recipe has no baseline
@@ -13,32 +11,11 @@ SHORTLIST_FACTOR = 3
 NOISE_TOLERANCE = 0.05  # as a share of the 90th percentile of the genes' variances
 
 
-@dataclass(frozen=True)
-class References:
-    """Stable genes, and their log values at a log size factor of 0."""
-
-    recipe: Recipe
-    features: np.ndarray
-    offsets: np.ndarray
-
-    @classmethod
-    def make_empty(cls, recipe: Recipe) -> Self:
-        return cls(Recipe(recipe.transform), np.empty(0, dtype=int), np.empty(0))
-
-    def compute_log_size_factors(self, raw: np.ndarray) -> np.ndarray:
-        """Each sample's median over the reference genes (the columns of `raw`); 0 if there are none."""
-        if not raw.shape[1]:
-            return np.zeros(len(raw))
-        factors = np.sort(self.recipe.compute_detected_logs(raw) - self.offsets, axis=1)  # NaN sorts last
-        counts, rows = np.isfinite(factors).sum(axis=1), np.arange(len(raw))
-        return (factors[rows, (counts - 1) // 2] + factors[rows, counts // 2]) / 2
-
-
 def compute_target_factors(recipe: Recipe, raw: np.ndarray) -> np.ndarray:
     """Each sample's log size factor from the whole matrix, which the references approximate."""
-    if recipe.is_ratio_scale or recipe.baseline is not None:
+    if recipe.has_size_factors:
         return recipe.compute_log_size_factors(raw)
-    logs = (recipe.compute_detected_logs(sample) for sample in raw)
+    logs = (recipe.scale.compute_logs(sample) for sample in raw)
     return np.array([np.nansum(values) / max(np.isfinite(values).sum(), 1) for values in logs])
 
 
@@ -50,15 +27,15 @@ def choose_references(
     candidates: np.ndarray,
     means: np.ndarray,
     variances: np.ndarray,
-) -> References:
+) -> Normalizer:
     """The genes that vary least in the training `rows`. The outcome plays no part.
 
     They come from the recipe's baseline, so that they are unchanged genes, and named housekeeping genes are
     all used. Without a baseline they come from the best-expressed 3% of `candidates`, and log-scale values
     get references only if these remove more noise than they add.
     """
-    empty, baseline = References.make_empty(recipe), recipe.baseline
-    is_optional = baseline is None and not recipe.is_ratio_scale
+    empty, baseline = Normalizer(recipe.transform), recipe.baseline
+    is_optional = not recipe.has_size_factors
     if not len(candidates) or (is_optional and raw.shape[1] < MIN_FEATURES_FOR_REFERENCES):
         return empty
     targets, cut = targets[rows], 9 * len(candidates) // 10
@@ -76,16 +53,14 @@ def choose_references(
     for count in counts:
         shortlist = pool[: SHORTLIST_FACTOR * count]
         values = raw.take(shortlist, axis=1)[rows]
-        residuals = recipe.compute_detected_logs(values) - targets[:, None]
+        residuals = recipe.scale.compute_logs(values) - targets[:, None]
         # Imputed values make a gene look stable, so genes that are often missing are ranked last.
         detected_shares = np.maximum(np.isfinite(residuals).mean(axis=0), 1e-3)
         best = np.argsort(variances[shortlist] / detected_shares**4, kind="stable")[:count]
         offsets = np.nansum(residuals[:, best], axis=0) / (detected_shares[best] * len(rows))
-        references = References(empty.recipe, shortlist[best], offsets)
+        references = Normalizer(recipe.transform, tuple(shortlist[best].tolist()), tuple(offsets.tolist()))
         # The least variable of many genes look more stable than they are, the more so with few samples.
-        noise = np.nanvar(references.compute_log_size_factors(values[:, best]) - targets) * (
-            1 + 40 / len(rows)
-        )
+        noise = np.nanvar(references.compute_factors(values[:, best]) - targets) * (1 + 40 / len(rows))
         if noise < targets.var() + tolerance:
             return references
     return empty if is_optional else references

@@ -7,9 +7,10 @@ from pathlib import Path
 import pandas as pd
 
 from genesel._utils.errors import InputError, format_items
-from genesel.knowledge.platforms import PLATFORMS
+from genesel._utils.resources import PathLike
+from genesel.knowledge.matching import PLATFORMS
 from genesel.readers.headings import normalize_heading
-from genesel.readers.source import PathLike, Source
+from genesel.readers.source import Source
 from genesel.readers.text import find_header, parse_table, split_line
 
 # Normalized headings of columns that name genes, best first.

@@ -3,83 +3,76 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Any
 
-from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
-
-from genesel._utils.errors import InputError
+from genesel._utils.errors import InputError, parse_flag
 from genesel._utils.resources import register_input_file
-from genesel._utils.yaml_files import read_yaml
+from genesel.options import CLASS_OPTIONS, OUTCOME_OPTIONS, ReadOptions
 from genesel.readers.annotation import is_platform_name
-from genesel.readers.formats import is_dataset_file
-from genesel.readers.matrix import Orientation
-from genesel.readers.source import PathLike
 
-type _Names = Annotated[
-    list[str], BeforeValidator(lambda value: value if isinstance(value, list) else [value])
-]
-
-
-class DatasetFile(BaseModel):
-    """Version 1: the matrix's path, the arguments of `read`, and two steps of the recipe."""
-
-    model_config = ConfigDict(extra="forbid")
-
-    version: Literal["1"]
-    path: str = Field(validation_alias=AliasChoices("path", "expression"))
-    labels: str | None = None
-    label: str | None = None
-    positive: str | None = None
-    negative: str | None = None
-    time: str | None = None
-    event: str | None = None
-    continuous: str | None = None
-    covariates: _Names | None = None
-    group: str | None = None
-    group_pattern: str | None = None
-    batch: _Names | None = None
-    annotation: str | None = None
-    transform: str | None = None
-    mygene: bool | None = None
-    orientation: Orientation | None = None
-    id_column: str | None = None
-    layer: str | None = None
-    species: str | None = None
-    housekeeping: _Names | None = None
-    standardise: bool | None = None
-    impute: str | None = None
+_FLAGS = {
+    "true": True,
+    "yes": True,
+    "on": True,
+    "1": True,
+    "false": False,
+    "no": False,
+    "off": False,
+    "0": False,
+}
 
 
-def read_dataset_file(path: PathLike) -> dict:
-    """Validate a dataset file. Returns the keys that it sets, with its paths resolved."""
-    file = register_input_file(path)
-    content = read_yaml(file, as_text=True)
-    if not isinstance(content, dict):
-        raise InputError(f"{file.name}: a dataset file has lines such as 'version: 1' and 'path: expr.csv'.")
-    content = {
-        key: value
-        for key, value in content.items()
-        if value not in ("", "~") and (value != "null" or key in ("positive", "negative"))
-    }
+def is_dataset_file(source: object) -> bool:
+    """Whether `source` is the path of a YAML dataset file."""
+    return isinstance(source, str | os.PathLike) and os.fspath(source).lower().endswith((".yml", ".yaml"))
+
+
+def resolve_options(source: Any, arguments: Mapping[str, Any]) -> tuple[Any, ReadOptions, dict[str, Any]]:
+    """The matrix, its options and any steps of its recipe. The arguments override a dataset file's keys."""
+    given = ReadOptions.parse(arguments)
+    if not is_dataset_file(source):
+        return source, ReadOptions(**given), {}
+    file = register_input_file(source)
     try:
-        options = DatasetFile.model_validate(content).model_dump(exclude_none=True, exclude={"version"})
-    except ValidationError as error:
-        raise InputError(f"{file.name}: {' '.join(map(_format_error, error.errors()))}") from error
-    if is_dataset_file(options["path"]):
-        raise InputError(f"{file.name}: 'path' must name a matrix, not another dataset file.")
-    for key in options.keys() & {"path", "labels", "annotation"}:
-        resolved = file.parent / Path(options[key]).expanduser()
-        if key != "annotation" or resolved.exists() or not is_platform_name(options[key]):
-            options[key] = os.fspath(resolved)
-    return options
+        source, stored, steps = _parse_keys(file)
+    except InputError as error:
+        raise InputError(f"{file.name}: {error}") from error
+    # The file's classes belong to its own outcome, and one of its two classes to the other.
+    is_other_outcome = any(stored.get(key) != given[key] for key in given.keys() & OUTCOME_OPTIONS)
+    replaced = (
+        OUTCOME_OPTIONS + CLASS_OPTIONS
+        if is_other_outcome
+        else CLASS_OPTIONS
+        if given.keys() & CLASS_OPTIONS
+        else ()
+    )
+    return (
+        source,
+        ReadOptions(**{key: value for key, value in stored.items() if key not in replaced} | given),
+        steps,
+    )
 
 
-def _format_error(error: Mapping) -> str:
-    key = error["loc"][0]
-    if error["type"] in ("extra_forbidden", "invalid_key"):
-        return f"Unknown key {key!r}. The keys are: {', '.join(DatasetFile.model_fields)}."
-    if key == "version":
-        return "This release of genesel reads dataset files with the line 'version: 1'."
-    if error["type"] == "missing":
-        return f"The key {key!r} is missing."
-    return f"Invalid value {error['input']!r} for {key!r}: {error['msg']}."
+def _parse_keys(file: Path) -> tuple[str, dict[str, Any], dict[str, Any]]:
+    from genesel._utils.yaml_files import read_yaml
+
+    if not isinstance(content := read_yaml(file, as_text=True), dict) or content.pop("version", None) != "1":
+        raise InputError(
+            "this release reads dataset files with lines such as 'version: 1' and 'path: expr.csv'."
+        )
+    keys = {k: v for k, v in content.items() if v not in ("", "~") and (v != "null" or k in CLASS_OPTIONS)}
+    keys["path"] = keys.pop("expression", keys.get("path"))
+    for key in keys.keys() & {"mygene", "standardise"}:
+        keys[key] = parse_flag(key, _FLAGS.get(str(keys[key]).lower(), keys[key]))
+    for key in keys.keys() & {"path", "labels", "annotation"}:
+        if not isinstance(keys[key], str) or is_dataset_file(keys[key]):
+            raise InputError(f"{key!r} must name a file, and not another dataset file.")
+        if (resolved := file.parent / Path(keys[key]).expanduser()).exists() or not is_platform_name(
+            keys[key]
+        ):
+            keys[key] = os.fspath(resolved)
+    steps = {
+        key: str(keys.pop(key)) if key == "impute" else keys.pop(key)
+        for key in keys.keys() & {"standardise", "impute"}
+    }
+    return keys.pop("path"), ReadOptions.parse(keys), steps

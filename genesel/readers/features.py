@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from genesel.design.factors import SUBJECT_HEADING
-from genesel.readers.cells import match_pattern
+from genesel.readers.grid import match_pattern
 from genesel.readers.headings import ROW_NUMBERS
 
 REFERENCE_COUNT = 60  # evenly spaced features that define the kind and the typical values
@@ -103,7 +103,7 @@ class NameKind:
     def find_genes(self, names: Iterable[str]) -> tuple[set[str], set[str]]:
         """Return the names that are certainly genes, and those that are genes or aliases in any case."""
         from genesel.knowledge.genes import is_gene
-        from genesel.knowledge.species import BUNDLED_SPECIES, infer_species, select_symbols
+        from genesel.knowledge.identifiers import BUNDLED_SPECIES, infer_species, select_symbols
 
         names = list(dict.fromkeys(names))
         capitals = [name.upper() if self.is_symbol(name) else "" for name in names]

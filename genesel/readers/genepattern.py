@@ -6,9 +6,10 @@ from itertools import compress, filterfalse, islice
 import numpy as np
 
 from genesel._utils.errors import InputError, format_items
+from genesel._utils.resources import PathLike
 from genesel.readers.grid import Grid, read_grid
 from genesel.readers.matrix import Fields, Matrix
-from genesel.readers.source import Lines, PathLike, Source
+from genesel.readers.source import Lines, Source
 from genesel.readers.text import is_blank, split_line
 
 _MISSING_METADATA = ("-666", "-666.0")  # cmapPy's marker in GCT 1.3

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from genesel._utils.errors import InputError, format_items
-from genesel.knowledge.platforms import PLATFORMS
+from genesel.knowledge.matching import PLATFORMS
 from genesel.readers.grid import read_grid
 from genesel.readers.matrix import Matrix
 from genesel.readers.source import Lines

@@ -1,41 +1,26 @@
-"""From the samples' annotations to an outcome, batches and covariates."""
+"""From the samples' annotations to an outcome, subjects and batches."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
+from typing import Literal
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
+from genesel._utils.columns import (
+    MISSING_ANNOTATION,
+    find_missing,
+    normalize_text,
+    unify_spellings,
+)
 from genesel._utils.errors import InputError, format_items, make_sample_note
 from genesel.design.factors import SUBJECT_HEADING
-from genesel.outcomes.labels import MIN_CLASS_SIZE
+from genesel.outcomes.classification import MIN_CLASS_SIZE
 from genesel.readers.headings import SAMPLE_FIELDS
-from genesel.readers.numbers import NumberParser
-from genesel.readers.text import NUMBER, normalize_text
 
-MAX_CATEGORY_COUNT = 10  # a covariate with more distinct numbers is numeric
 # These are a class where they are one of two, or are named.
 _AMBIGUOUS_LABELS = ("na", "null", "-")
-_MISSING_LABEL = re.compile(
-    r"|#?n[/.]?a\.?|<na>|nan|null|\?|-+|'--|\.|\[.*\]|unknown|missing"
-    r"|not[ _](available|applicable|evaluated|reported|known|specified|performed)"
-)
-
-
-def find_missing_cells(cells: pd.Series) -> pd.Series:
-    """A mask of the cells that spell a missing value, such as "NA" or "[Not Available]"."""
-    return cells.isin([cell for cell in set(cells) if _MISSING_LABEL.fullmatch(normalize_text(cell))])
-
-
-def unify_spellings(cells: pd.Series) -> pd.Series:
-    """Give cells that differ only in case or spacing their most frequent spelling."""
-    counts = Counter(cells.tolist())
-    spellings = {normalize_text(cell): cell for cell in sorted(counts, key=lambda cell: (counts[cell], cell))}
-    mapping = {cell: unicodedata.normalize("NFC", spellings[normalize_text(cell)]) for cell in counts}
-    return cells if list(mapping) == list(mapping.values()) else cells.map(mapping)
 
 
 def _format_counts(cells: pd.Series) -> str:
@@ -108,7 +93,7 @@ def select_classes(
     positive, negative = get_class(positive, "positive"), get_class(negative, "negative")
     # "-" beside "+", and "null" beside a wild type, are classes.
     meant = (positive, negative, "+" in names and "-", "wt" in names and names.get("null"))
-    classes = [name for key, name in names.items() if not _MISSING_LABEL.fullmatch(key) or name in meant]
+    classes = [name for key, name in names.items() if not MISSING_ANNOTATION.fullmatch(key) or name in meant]
     if len(classes) < 2:
         classes += [name for key, name in names.items() if key in _AMBIGUOUS_LABELS and name not in classes]
     if len(classes) < 2 or (positive is not None and positive == negative):
@@ -133,7 +118,7 @@ def select_classes(
 
 def drop_missing_outcomes(columns: Sequence[pd.Series], notes: list[str]) -> list[pd.Series]:
     """Drop the samples for which any of the outcome's columns is missing."""
-    is_missing = np.any([find_missing_cells(cells) for cells in columns], axis=0)
+    is_missing = np.any([find_missing(cells) for cells in columns], axis=0)
     names = " or ".join(repr(cells.name) for cells in columns)
     if is_missing.all():
         raise InputError(f"Every sample lacks {names}.")
@@ -142,31 +127,48 @@ def drop_missing_outcomes(columns: Sequence[pd.Series], notes: list[str]) -> lis
     return [cells[~is_missing] for cells in columns]
 
 
-def parse_numeric_column(cells: pd.Series) -> pd.Series:
-    """Parse an annotation of numbers in any notation, with NaN for a missing value."""
-    texts = pa.array(cells.mask(find_missing_cells(cells), "").tolist(), pa.string())
-    values, is_text = NumberParser(repr(cells.name), ",").parse_localized_numbers(texts)
-    if is_text.any():
-        examples = format_items(f"{text!r} ({sample})" for sample, text in cells[is_text].items())
-        raise InputError(
-            f"{cells.name!r} must hold numbers, but it holds {examples}. Correct or clear these cells."
-        )
-    return pd.Series(values, cells.index, name=cells.name)
-
-
-def parse_covariate(cells: pd.Series) -> pd.Series:
-    """Parse a covariate as numbers, or else keep it as categories. Missing values become NaN."""
-    is_missing = find_missing_cells(cells)
-    is_missing &= ~((cells == "-") & (cells == "+").any())
-    distinct = set(cells[~is_missing])
-    number_count = sum(bool(NUMBER.fullmatch(cell)) for cell in distinct)
-    if number_count == len(distinct) or number_count > MAX_CATEGORY_COUNT:
-        return parse_numeric_column(cells)
-    return cells.mask(is_missing)
-
-
 def check_batch(cells: pd.Series) -> pd.Series:
     """Return a batch column, or raise `InputError` if a sample has no batch."""
     if len(empty := cells.index[cells == ""]):
         raise InputError(f"`batch={cells.name!r}` is empty for the samples {format_items(empty)}.")
     return cells
+
+
+def extract_groups(
+    cells: pd.Series, pattern: str | None, strata: pd.Series, notes: list[str]
+) -> pd.Series | Literal["none"] | None:
+    """Extract the subjects from `cells`. If none repeats, returns None, so that `Study` infers them."""
+    is_missing = find_missing(cells)
+    subjects = cells[~is_missing] if pattern is None else _apply_pattern(cells[~is_missing], pattern)
+    if subjects.duplicated().any():
+        if is_missing.any():
+            notes.append(
+                make_sample_note("Samples without a patient, each taken as its own", cells.index[is_missing])
+            )
+        return subjects.reindex(cells.index).where(~is_missing, "sample " + cells.index.to_series())
+    if pattern is None and cells.name == cells.index.name:
+        return "none"
+    is_empty = cells == ""
+    is_sparse = is_empty.mean() > 0.1 and is_empty.groupby(strata).nunique().max() > 1  # not just controls
+    if len(subjects) and is_sparse:
+        raise InputError(
+            f"{cells.name!r} is empty for {format_items(cells.index[is_empty])}, and no value repeats. Does "
+            "an empty cell mean the patient above it? Fill in every row, with NA for no patient. If all "
+            "samples are independent, pass `group='none'`."
+        )
+    advice = "If only a part names the patient, capture it, as `group_pattern='(.+)[AB]$'` does for 03-212A."
+    notes.append(
+        make_sample_note(f"No two samples share a value of {cells.name!r}", sorted(subjects), 6, advice)
+    )
+    return None
+
+
+def _apply_pattern(cells: pd.Series, pattern: str) -> pd.Series:
+    try:
+        matches = list(map(re.compile(pattern).search, cells))
+    except re.error as error:
+        raise InputError(f"`group_pattern={pattern!r}` is not a regular expression: {error}.") from error
+    parts = pd.Series([m and m[min(1, m.re.groups)] for m in matches], cells.index, object, cells.name)
+    if len(unmatched := cells[~parts.astype(bool)]):
+        raise InputError(f"`group_pattern={pattern!r}` matches nothing in {format_items(unmatched)}.")
+    return parts

@@ -9,7 +9,7 @@ import pandas as pd
 
 from genesel._utils.errors import format_items
 from genesel._utils.frames import unique_ids
-from genesel.knowledge.platforms import guess_platform
+from genesel.knowledge.matching import guess_platform
 
 type Fields = Iterable[tuple[str, Sequence[str]]]
 type Orientation = Literal["auto", "genes-in-rows", "genes-in-columns"]
@@ -19,7 +19,7 @@ type Orientation = Literal["auto", "genes-in-rows", "genes-in-columns"]
 class Hints:
     """What the caller knows about a matrix's layout."""
 
-    orientation: Orientation = "auto"
+    orientation: str = "auto"
     id_column: str | None = None
     layer: str | None = None
     sample_ids: Set[str] = frozenset()
@@ -120,7 +120,7 @@ class Matrix:
         from genesel.knowledge.genes import resolve
 
         names = self.values.columns
-        platform = self.platform if self.is_annotated else guess_platform(names[:: 1 + len(names) // 1000])
+        platform = self.platform if self.is_annotated else guess_platform(names)
         return resolve(
             names,
             platform=platform,

@@ -10,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from genesel._utils.columns import format_cells, normalize_text
 from genesel._utils.errors import InputError, format_items, make_sample_note
+from genesel._utils.resources import PathLike
 from genesel.readers.geo import is_series_matrix, read_series_metadata
 from genesel.readers.headings import (
     IDS,
@@ -20,8 +22,8 @@ from genesel.readers.headings import (
     normalize_heading,
 )
 from genesel.readers.matrix import Matrix
-from genesel.readers.source import PathLike, Source
-from genesel.readers.text import NUMBER, find_header, format_cells, is_blank, normalize_text, parse_table
+from genesel.readers.source import Source
+from genesel.readers.text import NUMBER, find_header, is_blank, parse_table
 
 type Labels = PathLike | pd.Series | pd.DataFrame
 type Columns = list[list[str]]  # a sheet's cells by column, with the first row, which may be data
@@ -284,3 +286,15 @@ def _strip_file_name(sample: str) -> str:
     return _convert_to_r_name(
         file[1] if (file := _ALIGNMENT_FILE.fullmatch(normalize_text(sample))) else sample
     )
+
+
+def annotate_samples(ids: pd.Index, labels: Labels) -> pd.DataFrame:
+    """The sheet's row for each of `ids`, none of which may be absent."""
+    if isinstance(labels, pd.DataFrame) and labels.index.is_unique and ids.isin(labels.index).all():
+        return labels.loc[ids]
+    rows = pd.DataFrame({"row": range(len(ids))}, ids.astype(str))
+    matrix = Matrix(rows, rows[[]])
+    annotations = join_sheet(read_sheet(labels), matrix, None).annotations
+    if len(unlisted := ids.delete(matrix.values["row"])):
+        raise InputError(f"The sheet of covariates lacks the samples {format_items(unlisted)}.")
+    return annotations.set_axis(ids)

@@ -17,9 +17,7 @@ import pandas as pd
 from isal import igzip, isal_zlib
 
 from genesel._utils.errors import InputError, format_items
-from genesel._utils.resources import register_input_file
-
-type PathLike = str | os.PathLike[str]
+from genesel._utils.resources import PathLike, register_input_file
 
 MAX_VALUES = 500_000_000
 MAX_BYTES = 4_000_000_000  # after decompression

@@ -10,18 +10,17 @@ from itertools import compress
 import numpy as np
 import pandas as pd
 
+from genesel._utils.columns import MISSING_VALUES, format_cells
 from genesel._utils.errors import InputError, format_items, make_sample_note
 from genesel.design.factors import SUBJECT_HEADING
 from genesel.readers import headings
 from genesel.readers.annotation import compute_gene_fraction
-from genesel.readers.cells import match_pattern
 from genesel.readers.features import is_feature_name
-from genesel.readers.grid import Grid, build_number_error, find_names, read_grid
+from genesel.readers.grid import Grid, build_number_error, find_names, match_pattern, read_grid
 from genesel.readers.headings import normalize_heading
 from genesel.readers.matrix import Hints, Matrix
-from genesel.readers.numbers import MISSING_VALUES
 from genesel.readers.source import Lines, split_blocks
-from genesel.readers.text import NUMBER, find_header, format_cells
+from genesel.readers.text import NUMBER, find_header
 
 MAX_ROW_NUMBER = 100_000  # sparse numbers above this are ids, not row numbers that a filter has thinned
 

@@ -2,14 +2,14 @@
 
 import csv
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
 from genesel._utils.errors import InputError, format_items
-from genesel.readers.source import Lines, PathLike, Source
+from genesel._utils.resources import PathLike
+from genesel.readers.source import Lines, Source
 
 NUMBER = re.compile(r"[+-]?[\d.,]*\d(e[+-]?\d+)?", re.IGNORECASE)
 
@@ -17,22 +17,6 @@ NUMBER = re.compile(r"[+-]?[\d.,]*\d(e[+-]?\d+)?", re.IGNORECASE)
 def is_blank(line: str) -> bool:
     """Whether a line holds only spaces and separators."""
     return not line.lstrip(' \t\n,;"\xa0')
-
-
-def normalize_text(text: str) -> str:
-    """Remove differences of case, spacing, Unicode form and a final period, and write 1.0 as 1."""
-    text = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-    if text[-2:-1].isalpha():
-        return text.removesuffix(".")
-    return text[:-2] if text.endswith(".0") and text[:-2].lstrip("-").isdecimal() else text
-
-
-def format_cells(values: pd.Series | pd.Index) -> list[str]:
-    """Convert values to text, with "" for a missing value and 1 for 1.0."""
-    return [
-        "" if is_missing else str(cell).removesuffix(".0" if isinstance(cell, float) else "").strip()
-        for cell, is_missing in zip(values.tolist(), values.isna().tolist(), strict=True)
-    ]
 
 
 def split_line(line: str, separator: str) -> list[str]:

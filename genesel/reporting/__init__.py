@@ -1,3 +1,1 @@
 """What a notebook calls: `Report`, and the theme, tables and figures behind it."""
-
-__all__ = ["figures", "sections", "tables", "theme"]

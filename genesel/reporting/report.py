@@ -19,8 +19,8 @@ import pandas as pd
 from IPython.display import display
 from matplotlib.figure import Figure
 
-from genesel._utils.errors import InputError
-from genesel._utils.resources import inputs_read
+from genesel._utils.errors import InputError, format_command_options, get_public_text
+from genesel._utils.resources import PathLike, inputs_read
 from genesel.reporting import store, tables, theme
 
 _render_markdown = mistune.create_markdown(escape=True, plugins=["table"])
@@ -38,7 +38,7 @@ class Report:
         The experiment. A report is replaced only by a run of the same name.
     """
 
-    def __init__(self, output_directory: str | os.PathLike[str] | None = None, name: str = "") -> None:
+    def __init__(self, output_directory: PathLike | None = None, name: str = "") -> None:
         theme.set_theme()
         self._record: store.Record = {"finding": "", "cover": None, "private": [], "experiment": name}
         self._folded_html: list[str] | None = None
@@ -66,6 +66,12 @@ class Report:
     def say(self, text: str, *values: object) -> None:
         """Display Markdown. Its `{}` fields are filled as by `str.format`; the values stay plain text."""
         self._display_html(_format_markdown(text, values))
+
+    @staticmethod
+    def format_message(message: str) -> str:
+        """A note or a verdict for the page: without sample ids and, under a command, with its options."""
+        text = get_public_text(message)
+        return format_command_options(text) if os.environ.get(store.COMMAND_VARIABLE) else text
 
     def table(
         self,
@@ -183,7 +189,11 @@ class _PlaceholderFormatter(string.Formatter):
         self.values: list[str] = []
 
     def format_field(self, value: object, format_spec: str) -> str:
-        self.values.append(format(getattr(value, "public", value), format_spec))
+        self.values.append(
+            Report.format_message(value)
+            if isinstance(value, str) and not format_spec
+            else format(value, format_spec)
+        )
         return f"GENESELFIELD{len(self.values) - 1}X"
 
 

@@ -18,6 +18,7 @@ RECORD_FILE = "report.json"
 PAGE_FILE = "index.html"
 GENERATOR_MARK = "Written by genesel"  # near the start of every page and README
 STAGING_VARIABLE = "GENESEL_STAGING_DIRECTORY"  # set by the runner, which publishes that directory itself
+COMMAND_VARIABLE = "GENESEL_COMMAND"  # set for the notebook of a command, whose messages name options
 _FORMAT = "genesel-report-1"
 _LOCK_FILE = ".genesel.lock"
 _JOURNAL_FILE = ".pending.json"  # lists the files of a `publish` call that has not finished

@@ -91,17 +91,15 @@ def _format_column(column: pd.Series) -> list[str]:
         (n for n in range(max_decimals) if all(round(value, n) == value for value in floats)), max_decimals
     )
 
-    def format_cell(value: object) -> str:
-        if value is None or value is pd.NA or value != value:
-            return ""
-        if isinstance(value, bool):
-            return "yes" if value else "no"
-        if not isinstance(value, float):
-            return str(value)
-        is_small = 0 < abs(value) < 10.0 ** (1 - decimals)
-        return f"{value:.2g}" if is_small else f"{value + 0.0:.{decimals}f}"
+    return [_format_cell(value, decimals) for value in values]
 
-    return [format_cell(value) for value in values]
+
+def _format_cell(value: object, decimals: int) -> str:
+    if pd.isna(value) is True:
+        return ""
+    if not isinstance(value, float):
+        return ("no", "yes")[value] if isinstance(value, bool) else str(value)
+    return f"{value:.2g}" if 0 < abs(value) < 10.0 ** (1 - decimals) else f"{value + 0.0:.{decimals}f}"
 
 
 def _format_link(html: str, url: object) -> str:

@@ -19,8 +19,6 @@ from matplotlib.ft2font import FT2Font
 from matplotlib.text import Text
 from PIL import Image
 
-__all__ = ["CLASS_COLOURS", "NEUTRAL", "method_colour", "new_figure", "to_png", "to_png_and_svg"]
-
 CLASS_COLOURS = ("#0072B2", "#E69F00")  # negative, positive
 NEUTRAL = "#B0B0B0"
 DPI = 144

@@ -19,13 +19,11 @@ from genesel._utils.errors import (
     format_command_options,
     format_items,
 )
-from genesel._utils.resources import is_offline
+from genesel._utils.resources import PathLike, is_offline, register_input_file
 from genesel.reporting import store
 from genesel.runner import NotebookError, kernel, pages
-from genesel.runner.fingerprints import Fingerprints
-from genesel.runner.notebook import Job, read_notebook
+from genesel.runner.notebook import CODE_FILE, Checksums, Job, read_notebook
 
-type PathLike = str | os.PathLike[str]
 type JobFuture = Future[tuple[dict[str, bytes], store.Record]]
 _THREAD_VARIABLES = (
     "LOKY_MAX_CPU_COUNT",
@@ -67,36 +65,46 @@ def run_plan(
     default_directory = Path("reports") if path.resolve() == paper_plan else Path("out", path.stem)
     directory = Path(out).expanduser() if out else default_directory
     working_directory = None if path.parent.resolve() == paper_plan.parent else path.parent
-    selected_jobs, fingerprints = _filter_jobs(planned_jobs, only), Fingerprints(working_directory)
-    stale_jobs = [
-        job for job in selected_jobs if force or not fingerprints.is_current(job, directory / job.key)
-    ]
+    selected_jobs, checksums = _filter_jobs(planned_jobs, only), Checksums(working_directory)
+    stale_jobs = [job for job in selected_jobs if force or not checksums.is_current(job, directory / job.key)]
     store.check_replaceable(directory, [store.PAGE_FILE, "README.md"])
     for job in stale_jobs:
         _check_output_directory(job, directory / job.key, working_directory)
     # Computed first, since an input may change while its notebook runs.
-    initial_fingerprints = {job.key: fingerprints.compute(job) for job in stale_jobs}
+    initial_fingerprints = {job.key: checksums.compute_fingerprint(job) for job in stale_jobs}
 
     print(f"{len(stale_jobs)} to run, {len(selected_jobs) - len(stale_jobs)} up to date.", file=sys.stderr)
-    failures = {}
     with _submit_jobs(stale_jobs, working_directory, jobs, scheduler) as jobs_by_future:
-        for count, future in enumerate(as_completed(jobs_by_future), 1):
-            job = jobs_by_future[future]
-            key = job.key
-            try:
-                files, record = future.result()
-                record["fingerprint"] = initial_fingerprints[key]
-                _publish_report(job, directory / key, files, record, in_index=True)
-            except (NotebookError, InputError) as error:
-                failures[key] = f"{key} failed: {error}"
-            except Exception as error:  # such as a kernel that cannot start; the other notebooks continue
-                failures[key] = f"{key} failed: {type(error).__name__}: {error}"
-            print(f"[{count}/{len(stale_jobs)}] {key}{' FAILED' if key in failures else ''}", file=sys.stderr)
+        failures = _collect_reports(jobs_by_future, directory, initial_fingerprints, checksums.code)
     index = pages.write_index(directory, [job.key for job in planned_jobs])
     if failures:
         summary = f"{len(failures)} of {len(stale_jobs)} notebooks failed; their previous reports are kept."
         raise NotebookError("\n\n".join([*(failures[key] for key in sorted(failures)), summary]))
     return index
+
+
+def _collect_reports(
+    jobs: dict[JobFuture, Job], directory: Path, fingerprints: dict[str, str], code: str
+) -> dict[str, str]:
+    """Publish each report as it finishes. Returns the failures by key; the other notebooks continue."""
+    failures = {}
+    for count, future in enumerate(as_completed(jobs), 1):
+        key = jobs[future].key
+        try:
+            files, record = future.result()
+            _publish_report(
+                jobs[future],
+                directory / key,
+                files,
+                record | {"fingerprint": fingerprints[key]},
+                in_index=True,
+            )
+            (directory / key / CODE_FILE).write_text(code)
+        except Exception as error:  # also a kernel that cannot start
+            kind = "" if isinstance(error, NotebookError | InputError) else f"{type(error).__name__}: "
+            failures[key] = f"{key} failed: {kind}{error}"
+        print(f"[{count}/{len(jobs)}] {key}{' FAILED' if key in failures else ''}", file=sys.stderr)
+    return failures
 
 
 def run_notebook(
@@ -106,19 +114,22 @@ def run_notebook(
     *,
     command: str = "",
     expected_files: Iterable[str] = (),
+    source: str = "",
 ) -> tuple[Path, str]:
-    """Run one bundled notebook into the directory `out`, and return the path of its page and its finding.
+    """Run a bundled notebook, or its copy `source`, into `out`. Returns the page's path and the finding.
 
     The kernel starts in the current directory, and its stderr is forwarded. The page shows `command`. A
     user's file among `expected_files` is refused before the run, and any other when the report is published.
     A cell's `InputError`, `DownloadError` or `MemoryError` is re-raised, any other as `NotebookError`.
     """
-    notebook, directory = read_notebook(name), Path(out).expanduser()
+    notebook = read_notebook(str(register_input_file(source).absolute()) if source else name)
+    directory = Path(out).expanduser()
     notebook.check_parameter_names(parameters)
     overrides = json.loads(json.dumps(dict(parameters), default=os.fspath))
     job = Job(notebook, name, directory.name, notebook.defaults | overrides, command=command)
     _check_output_directory(job, directory, Path.cwd(), expected_files)
-    environment = _get_settings() | {"PYTHONSAFEPATH": "1"}  # a user's own pandas.py must not be imported
+    # PYTHONSAFEPATH keeps a user's own pandas.py from being imported.
+    environment = _get_settings() | {"PYTHONSAFEPATH": "1", store.COMMAND_VARIABLE: "1"}
     try:
         # In the main thread nbclient would handle Ctrl-C itself, and report it as a dead kernel.
         with _open_executor(1) as (executor, run_id):

@@ -85,34 +85,7 @@ def execute_job(
         temporary = Path(temporary_name)
         staging, working_directory = temporary / "report", working_directory or temporary
         staging.mkdir()
-        # With no directories to search, "python3" is this interpreter, whatever kernels are installed.
-        kernel = _KernelManager(kernel_name="python3", kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
-        kernel.connection_file = str(temporary / "kernel.json")
-        if os.name == "posix" and len(bytes(temporary)) < 90:  # a socket path is limited to about 100 bytes
-            kernel.transport, kernel.ip = "ipc", str(temporary / "ipc")
-        variables = {STAGING_VARIABLE: str(staging), "IPYTHONDIR": temporary_name, "PYTHONHASHSEED": "0"}
-        _run_ids_by_kernel[kernel] = run_id
-        try:
-            run_sync(kernel.start_kernel)(
-                extra_arguments=[
-                    "--HistoryManager.enabled=False",
-                    f"--IPKernelApp.exec_lines=__import__('gc').set_threshold({GC_THRESHOLD})",
-                ],
-                cwd=str(working_directory),
-                # A killed kernel cannot delete joblib's memory-mapped files.
-                env={"JOBLIB_TEMP_FOLDER": temporary_name} | dict(os.environ) | environment | variables,
-                stdout=DEVNULL,
-                stderr=DEVNULL,
-            )
-            if run_id in _cancelled_run_ids:
-                raise NotebookError("the run was cancelled.")
-            notebook = _run_papermill(job, kernel, staging, stderr)
-        finally:
-            if kernel.last_client:
-                kernel.last_client.stop_channels()
-            if kernel.has_kernel:
-                run_sync(kernel.shutdown_kernel)(now=True)
-            del _run_ids_by_kernel[kernel]
+        notebook = _run_kernel(job, staging, working_directory, environment, run_id, stderr)
         inputs = {name: Path(path) for name, path in json.loads((temporary / "inputs").read_text()).items()}
         files = {path.name: path.read_bytes() for path in sorted(staging.iterdir()) if path.is_file()}
         input_paths = [*inputs.values(), *job.find_input_paths(working_directory)]
@@ -147,6 +120,45 @@ def execute_job(
     normalized = redactor.redact(_normalize_notebook(notebook, record))
     text = json.dumps(normalized, indent=1, sort_keys=True, ensure_ascii=False)
     return files | {job.notebook.path.name: f"{text}\n".encode(errors="replace")}, record
+
+
+def _run_kernel(
+    job: Job,
+    staging: Path,
+    working_directory: Path,
+    environment: dict[str, str],
+    run_id: str,
+    stderr: TextIO | None,
+) -> NotebookNode:
+    temporary = staging.parent
+    # With no directories to search, "python3" is this interpreter, whatever kernels are installed.
+    kernel = _KernelManager(kernel_name="python3", kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
+    kernel.connection_file = str(temporary / "kernel.json")
+    if os.name == "posix" and len(bytes(temporary)) < 90:  # a socket path is limited to about 100 bytes
+        kernel.transport, kernel.ip = "ipc", str(temporary / "ipc")
+    variables = {STAGING_VARIABLE: str(staging), "IPYTHONDIR": str(temporary), "PYTHONHASHSEED": "0"}
+    _run_ids_by_kernel[kernel] = run_id
+    try:
+        run_sync(kernel.start_kernel)(
+            extra_arguments=[
+                "--HistoryManager.enabled=False",
+                f"--IPKernelApp.exec_lines=__import__('gc').set_threshold({GC_THRESHOLD})",
+            ],
+            cwd=str(working_directory),
+            # A killed kernel cannot delete joblib's memory-mapped files.
+            env={"JOBLIB_TEMP_FOLDER": str(temporary)} | dict(os.environ) | environment | variables,
+            stdout=DEVNULL,
+            stderr=DEVNULL,
+        )
+        if run_id in _cancelled_run_ids:
+            raise NotebookError("the run was cancelled.")
+        return _run_papermill(job, kernel, staging, stderr)
+    finally:
+        if kernel.last_client:
+            kernel.last_client.stop_channels()
+        if kernel.has_kernel:
+            run_sync(kernel.shutdown_kernel)(now=True)
+        del _run_ids_by_kernel[kernel]
 
 
 def _run_papermill(job: Job, kernel: _KernelManager, staging: Path, stderr: TextIO | None) -> NotebookNode:

@@ -1,16 +1,21 @@
-"""Source notebooks, their parameters, and the jobs that execute them."""
+"""Source notebooks, the jobs that execute them, and whether a job's report is up to date."""
 
 import ast
-import difflib
+import hashlib
 import json
 import os
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from genesel._utils.errors import InputError, format_items
-from genesel._utils.resources import get_bundled_path
+import genesel
+from genesel._utils.errors import InputError, format_unknown_name
+from genesel._utils.resources import compute_checksum, get_bundled_path, load_registry
+from genesel._utils.text import TEMPLATE_DIRECTORY
+from genesel.reporting import store
+
+CODE_FILE = ".genesel-code"
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,7 @@ class Notebook:
     title: str
     defaults: dict[str, object]
     annotations: dict[str, str]
+    is_paper: bool  # it reproduces a paper, whose parameters are those of the bundled plan
 
     def check_parameter_names(self, names: Iterable[str]) -> None:
         """Raise `InputError` for the first name that is not a parameter."""
@@ -74,9 +80,21 @@ def read_notebook(name: str, directory: Path | None = None) -> Notebook:
         cells = [(c["cell_type"], c["metadata"], "".join(c["source"])) for c in json.loads(text)["cells"]]
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is not a notebook: {error}") from error
-    defaults, annotations = {}, {}
-    # papermill's own inspection omits a parameter with a union annotation, or with "=" in its comment.
     code = next((source for _, metadata, source in cells if "parameters" in metadata.get("tags", [])), "")
+    markdown = "\n".join(source for cell_type, _, source in cells if cell_type == "markdown")
+    title = next(iter(re.findall(r"^# +(.+)", markdown, re.MULTILINE)), path.stem)
+    return Notebook(
+        path.resolve(),
+        text,
+        title.strip(),
+        *_parse_parameters(code, path.name),
+        "genesel" in json.loads(text).get("metadata", {}),
+    )
+
+
+def _parse_parameters(code: str, file_name: str) -> tuple[dict[str, object], dict[str, str]]:
+    """papermill's own inspection omits a parameter with a union annotation, or with "=" in its comment."""
+    defaults, annotations = {}, {}
     try:
         for statement in ast.parse(code).body:
             match statement:
@@ -86,21 +104,9 @@ def read_notebook(name: str, directory: Path | None = None) -> Notebook:
                     defaults[key], annotations[key] = ast.literal_eval(value), ast.unparse(annotation)
                 case _:
                     raise ValueError(ast.unparse(statement))
-        defaults = json.loads(json.dumps(defaults))  # papermill passes JSON types only
+        return json.loads(json.dumps(defaults)), annotations  # papermill passes JSON types only
     except (SyntaxError, ValueError, TypeError) as error:
-        raise InputError(f"The parameters cell of {path.name} may contain only `name = literal`.") from error
-    markdown = "\n".join(source for cell_type, _, source in cells if cell_type == "markdown")
-    title = next(iter(re.findall(r"^# +(.+)", markdown, re.MULTILINE)), path.stem)
-    return Notebook(path.resolve(), text, title.strip(), defaults, annotations)
-
-
-def format_unknown_name(kind: str, name: object, known_names: Collection[str]) -> str:
-    """Format the message for an unknown name, with the closest known one."""
-    matches = difflib.get_close_matches(str(name), list(known_names), n=1)
-    hint = (
-        f"Did you mean {matches[0]!r}?" if matches else f"Known: {format_items(known_names, 30) or 'none'}."
-    )
-    return f"Unknown {kind} {name!r}. {hint}"
+        raise InputError(f"The parameters cell of {file_name} may contain only `name = literal`.") from error
 
 
 def _find_paths(value: object, directory: Path) -> list[Path]:
@@ -113,3 +119,59 @@ def _find_paths(value: object, directory: Path) -> list[Path]:
     names = dict.fromkeys([value, value.rpartition("#")[0] or value])  # book.xlsx#Sheet2 names a sheet
     paths = [directory / os.path.expanduser(name) for name in names]  # noqa: PTH111 (pathlib may raise)
     return [path for path in paths if path.exists()]
+
+
+class Checksums:
+    """Decides whether a report is up to date. `working_directory` is that of a user's plan, if any.
+
+    A report records its notebook, its inputs and genesel's version. The code's checksum is in a file
+    that is not committed, so that only a local rerun notices changed code.
+    """
+
+    def __init__(self, working_directory: Path | None) -> None:
+        code = [*Path(genesel.__file__).parent.rglob("*.py"), *TEMPLATE_DIRECTORY.glob("*.txt.j2")]
+        tables = [
+            path for path in get_bundled_path("data").rglob("[!.]*.*") if path.suffix not in (".py", ".pyc")
+        ]
+        self.code = _hash_json(sorted(map(compute_checksum, code)))
+        self._tables, self._working_directory = sorted(map(compute_checksum, tables)), working_directory
+
+    def compute_fingerprint(self, job: Job) -> str:
+        """Return the hash of the version, the bundled data, the notebook, its parameters and their files."""
+        return _hash_json(
+            [
+                genesel.__version__,
+                self._tables,
+                job.notebook.text,
+                job.parameters,
+                job.notice,
+                self._hash_inputs(job),
+            ]
+        )
+
+    def is_current(self, job: Job, directory: Path) -> bool:
+        """Return whether `directory` contains the job's complete report, made from the current inputs."""
+        record = store.read_record(directory)
+        if record.get("fingerprint") != self.compute_fingerprint(job) or not store.is_complete(directory):
+            return False
+        # The fingerprint covers these, so a registered file need not be on this machine.
+        covered = {
+            *self._tables,
+            *self._hash_inputs(job),
+            *(row["sha256"] for row in load_registry().values()),
+        }
+        for name, recorded in record["inputs"].items():
+            path = self._working_directory / name if self._working_directory else None
+            if recorded not in ({compute_checksum(path)} if path and path.is_file() else covered):
+                return False
+        if not (directory / CODE_FILE).exists():  # a fresh clone
+            (directory / CODE_FILE).write_text(self.code)
+        return (directory / CODE_FILE).read_text() == self.code
+
+    def _hash_inputs(self, job: Job) -> list[str]:
+        paths = job.find_input_paths(self._working_directory) if self._working_directory else []
+        return [compute_checksum(path) for path in paths if path.is_file()]
+
+
+def _hash_json(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()

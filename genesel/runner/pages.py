@@ -6,30 +6,19 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator
+from functools import partial
 from html import escape
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 import mistune
-from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
 
-from genesel._utils.errors import format_command_options
 from genesel._utils.resources import write_atomically
+from genesel._utils.text import TEMPLATE_DIRECTORY, get_environment
 from genesel.reporting import store
 
 MAX_PAGE_BYTES = 4_900_000  # a download that would exceed it is compressed, or else linked
-_TEMPLATE_DIRECTORY = Path(__file__).with_name("templates")
-_templates = Environment(
-    loader=FileSystemLoader(_TEMPLATE_DIRECTORY),
-    autoescape=select_autoescape(["html.j2"]),
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    keep_trailing_newline=True,
-)
-_templates.globals["generator_mark"] = store.GENERATOR_MARK
-_templates.filters["escape_markdown"] = lambda text: re.sub(r"([\\`*_\[\]<>&$|~@]|:(?=/))", r"\\\1", text)
 
 
 def write_page(directory: Path, *, in_index: bool) -> None:
@@ -37,40 +26,40 @@ def write_page(directory: Path, *, in_index: bool) -> None:
     with store.lock_directory(directory):
         record, page_path = store.read_record(directory), directory / store.PAGE_FILE
         names = [name for name in record["files"] if (directory / name).is_file()]
-        sources = [directory / store.RECORD_FILE, Path(__file__), *sorted(_TEMPLATE_DIRECTORY.iterdir())]
+        sources = [directory / store.RECORD_FILE, Path(__file__), *sorted(TEMPLATE_DIRECTORY.iterdir())]
         digest = hashlib.sha256(b"".join(map(Path.read_bytes, sources)) + repr(names).encode()).hexdigest()[
             :16
         ]
         if digest in store.read_header(page_path):
             return
         store.check_replaceable(directory, [store.PAGE_FILE])
-        cover, body = "", ""
-        for html, figure_name in _render_cells(json.loads((directory / record["notebook"]).read_bytes())):
-            if figure_name and figure_name == record["cover"]:
-                cover += html
-            else:
-                body += html
-        introduction, *parts = re.split(r"<h2>(.*?)</h2>", re.sub(r"<h1>.*?</h1>", "", body, count=1))
-        sections = [pair for pair in zip(parts[::2], parts[1::2], strict=True) if _has_content(pair[1])]
         downloads = [name for name in names if not name.endswith((".ipynb", ".png"))]
         downloads = [name for name in downloads if name not in record.get("private", ())]
-        parameters = dict(record["parameters"])
-        if parameters.get("expression") and ("panel" not in parameters or parameters["panel"]):
-            parameters.pop("dataset", None)  # the notebook's default, which was not read
-        page = _templates.get_template("report.html.j2").render(
-            record=record | {"parameters": parameters},
-            cover=cover,
-            introduction=introduction,
-            sections=sections,
-            unlinked_files=[name for name in downloads if _format_link(name) not in cover + body],
-            digest=digest,
-            name=directory.name if in_index else "",
+        page = _render_page(
+            directory, record, downloads, digest=digest, name=directory.name if in_index else ""
         )
-        if not in_index:  # the report of a command
-            page = format_command_options(page)
         for name in record["files"].keys() - names:  # the SVG files of a fresh clone
             page = page.replace(_format_link(name), "")
         write_atomically(page_path, _embed_files(page, [directory / name for name in downloads]).encode())
+
+
+def _render_page(directory: Path, record: store.Record, downloads: list[str], **values: object) -> str:
+    parts = {True: "", False: ""}  # the cover figure, and the rest
+    for html, figure_name in _render_cells(json.loads((directory / record["notebook"]).read_bytes())):
+        parts[figure_name == record["cover"]] += html
+    introduction, *body = re.split(r"<h2>(.*?)</h2>", re.sub(r"<h1>.*?</h1>", "", parts[False], count=1))
+    parameters = dict(record["parameters"])
+    if parameters.get("expression") and parameters.get("panel", True):
+        parameters.pop("dataset", None)  # the notebook's default, which was not read
+    return _render_template(
+        "report.html.j2",
+        record=record | {"parameters": parameters},
+        cover=parts[True],
+        introduction=introduction,
+        sections=[pair for pair in zip(body[::2], body[1::2], strict=True) if _has_content(pair[1])],
+        unlinked_files=[name for name in downloads if _format_link(name) not in parts[True] + parts[False]],
+        **values,
+    )
 
 
 def write_index(directory: Path, planned_keys: list[str]) -> Path:
@@ -86,7 +75,7 @@ def write_index(directory: Path, planned_keys: list[str]) -> Path:
                 experiment, name = key.split("/")
                 experiments.setdefault(experiment, []).append({**record, "name": name, "url": quote(key)})
         for name in (store.PAGE_FILE, "README.md"):
-            text = _templates.get_template(f"{name}.j2").render(experiments=experiments, digest="")
+            text = _render_template(f"{name}.j2", experiments=experiments, digest="")
             write_atomically(directory / name, text.encode())
     return directory / store.PAGE_FILE
 
@@ -148,3 +137,9 @@ def _embed_files(page: str, paths: list[Path]) -> str:
             link = f"{_format_link(escape(path.name))} (a separate file in the report's directory)"
         links[path.name] = link
     return re.sub(r'<a href="([^"]+)" download>\1</a>', lambda match: links.get(match[1], match[0]), page)
+
+
+def _render_template(template_name: str, /, **values: object) -> str:
+    environment = get_environment().overlay(trim_blocks=True, lstrip_blocks=True)
+    environment.filters["escape_markdown"] = partial(re.sub, r"([\\`*_\[\]<>&$|~@]|:(?=/))", r"\\\1")
+    return environment.get_template(template_name).render(values, generator_mark=store.GENERATOR_MARK)

@@ -6,14 +6,14 @@ import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, TypeAdapter, ValidationError
 
-from genesel._utils.errors import InputError
+from genesel._utils.errors import InputError, format_unknown_name, format_validation_error
 from genesel._utils.resources import get_bundled_path
 from genesel._utils.yaml_files import read_yaml
-from genesel.runner.notebook import Job, Notebook, format_unknown_name, read_notebook
+from genesel.runner.notebook import Job, Notebook, read_notebook
 
 
 class _Entry(BaseModel):
@@ -23,13 +23,6 @@ class _Entry(BaseModel):
     datasets: list[str] | None = Field(None, min_length=1)
     id: object = None  # YAML parses an id such as 2024 as a number
     parameters: dict[str, JsonValue] | None = None
-
-
-class _Plan(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
-
-    version: Literal[1]
-    reports: list[_Entry] = Field(min_length=1)
 
 
 def get_paper_plan_path() -> Path:
@@ -54,43 +47,28 @@ def read_plan(path: Path) -> list[Job]:
 
 
 def _read_jobs(path: Path) -> list[Job]:
-    content = read_yaml(path)
-    if not isinstance(content, dict) or "version" not in content:
-        raise InputError(f"{path} is not a plan: it needs `version: 1` and a list of `reports`.")
-    if content["version"] != 1:
+    content: Any = read_yaml(path)
+    is_plan = (
+        isinstance(content, dict) and content.get("version") == 1 and content.keys() == {"version", "reports"}
+    )
+    if not (is_plan and isinstance(content["reports"], list) and content["reports"]):
         raise InputError(
-            f"{path} has version {content['version']!r}; this genesel reads `version: 1`, unquoted."
+            f"{path} is not a plan: it needs `version: 1`, a list of `reports`, and no other key."
         )
-    try:
-        plan = _Plan.model_validate(content)
-    except ValidationError as error:
-        raise InputError(f"{path}, {_format_validation_error(error)}") from None
     jobs: dict[str, Job] = {}
-    for number, entry in enumerate(plan.reports, 1):
+    for number, entry in enumerate(content["reports"], 1):
         try:
-            for job in _expand_entry(entry, path.parent):
+            for job in _expand_entry(_Entry.model_validate(entry), path.parent):
                 if jobs.setdefault(job.key.casefold(), job) is not job:
                     raise InputError(f"Two reports would share the directory {job.key}. Give one an `id`.")
-        except InputError as error:
-            raise InputError(f"{path}, entry {number}: {error}") from None
+        except (InputError, ValidationError) as error:
+            reason = (
+                error
+                if isinstance(error, InputError)
+                else format_validation_error(error, _Entry.model_fields)
+            )
+            raise InputError(f"{path}, entry {number}: {reason}") from None
     return list(jobs.values())
-
-
-def _format_validation_error(error: ValidationError) -> str:
-    # A misspelt key also makes the intended key missing, so it is reported first.
-    first = min(error.errors(), key=lambda details: details["type"] != "extra_forbidden")
-    match first["loc"]:
-        case ("reports", int(index), *keys):
-            location, known_keys = f"entry {index + 1}", _Entry.model_fields
-        case _:
-            location, known_keys, keys = "top level", _Plan.model_fields, list(first["loc"])
-    if first["type"] == "extra_forbidden":
-        return f"{location}: {format_unknown_name('key', keys[0], known_keys)}"
-    field = f", `{'.'.join(map(str, keys[:2]))}`" if keys else ""
-    problem = "Input should be a mapping" if first["type"] == "model_type" else first["msg"]
-    return (
-        f"{location}{field}: {problem}{'' if first['type'] == 'missing' else f' (got {first["input"]!r})'}."
-    )
 
 
 def _expand_entry(entry: _Entry, directory: Path) -> Iterator[Job]:
@@ -99,15 +77,7 @@ def _expand_entry(entry: _Entry, directory: Path) -> Iterator[Job]:
         raise InputError(f"The id {entry.id!r} names a directory: use letters, digits, '-', '_' and '.'.")
     if overrides.get("output_directory") and notebook.path.parent == get_paper_plan_path().parent:
         raise InputError("A plan cannot set `output_directory`. Pass `out=`, or give the entry an `id`.")
-    variants: list[dict[str, object]]
-    if entry.datasets is None:
-        variants = [{}]
-    elif overrides.keys() & {"dataset", "datasets"}:
-        raise InputError("Name the data sets under `datasets` or under `parameters`, not both.")
-    elif "datasets" in notebook.defaults:
-        variants = [{"datasets": entry.datasets}]
-    else:
-        variants = [{"dataset": dataset} for dataset in entry.datasets]
+    variants = _list_variants(entry, notebook)
     for variant in variants:
         notebook.check_parameter_names([*overrides, *variant])
         for name, value in (overrides | variant).items():
@@ -121,6 +91,17 @@ def _expand_entry(entry: _Entry, directory: Path) -> Iterator[Job]:
         if entry.id is not None:
             name = f"{entry.id}-{name}" if len(variants) > 1 else str(entry.id)
         yield Job(notebook, notebook.path.stem, name, parameters)
+
+
+def _list_variants(entry: _Entry, notebook: Notebook) -> list[dict[str, object]]:
+    """The data set parameters of each of an entry's reports."""
+    if entry.datasets is None:
+        return [{}]
+    if {"dataset", "datasets"} & set(entry.parameters or {}):
+        raise InputError("Name the data sets under `datasets` or under `parameters`, not both.")
+    if "datasets" in notebook.defaults:
+        return [{"datasets": entry.datasets}]
+    return [{"dataset": dataset} for dataset in entry.datasets]
 
 
 def _get_dataset_name(dataset: object, directory: Path) -> str:
@@ -158,14 +139,16 @@ def _check_type(notebook: Notebook, name: str, value: object) -> None:
 
 def _format_notice(job: Job, paper_jobs: list[Job]) -> str:
     """List the differences from the closest job of the bundled plan that has the same notebook."""
-    candidates = [other for other in paper_jobs if other.notebook.path == job.notebook.path]
+    candidates = [
+        other for other in paper_jobs if other.notebook.path == job.notebook.path and job.notebook.is_paper
+    ]
     dataset = job.parameters.get("dataset")
     candidates = [other for other in candidates if other.parameters.get("dataset") == dataset] or candidates
     differences = [
         [
             f"{key} = {json.dumps(job.parameters[key])} instead of {json.dumps(value)}"
             for key, value in other.parameters.items()
-            if key != "dataset" and job.parameters[key] != value
+            if key not in ("dataset", "datasets") and job.parameters[key] != value
         ]
         for other in candidates
     ]

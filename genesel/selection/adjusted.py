@@ -1,13 +1,15 @@
-"""Training data adjusted for covariates, without an adjusted copy of the matrix."""
+"""Training data that spare passes over the matrix: adjusted without a copy, or summed for many folds."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from genesel.preprocessing.adjustment import remove_components
-from genesel.selection.moments import Moments
-from genesel.selection.training import TrainingData, make_read_only
+from genesel._utils.arrays import make_read_only, remove_components
+from genesel.outcomes import Outcome
+from genesel.selection.moments import GroupMoments, Moments
+from genesel.selection.training import TrainingData
 
 ROUNDING_SHARE = 1e-12  # a sum of squares that shrinks to this share of itself is 0
 
@@ -52,7 +54,7 @@ class AdjustedData(TrainingData):
 
     @cached_property
     def totals(self) -> tuple[np.ndarray, np.ndarray]:
-        if self.outcome.kind == "binary":
+        if self.is_binary:
             return super().totals
         (means, squares), coefficients = self.unadjusted.totals, self.unadjusted.project(self.design.T)
         remaining = squares - np.einsum("kg,kg->g", coefficients, coefficients)
@@ -64,3 +66,32 @@ class AdjustedData(TrainingData):
 
     def project(self, weights: np.ndarray) -> np.ndarray:
         return self.unadjusted.project(weights - np.dot(weights @ self.design, self.design.T))
+
+
+def share_passes(
+    folds: list[TrainingData], tests: Sequence[tuple[np.ndarray, Outcome]], fold_count: int
+) -> Iterator[TrainingData]:
+    """Pop and yield each of `folds`, with its moments and cross products cached.
+
+    The folds are whole rounds of `fold_count` on one matrix, so a fold's training samples are the other test
+    sets of its round. `tests` has each fold's test indices, and the outcome of all samples.
+    """
+    matrix, is_binary = folds[0].matrix, folds[0].is_binary
+    groups = [test[outcome.codes[test] * is_binary == code] for test, outcome in tests for code in (0, 1)]
+    group_moments = GroupMoments(matrix, groups)
+    if not is_binary:
+        weights = np.zeros((len(folds), len(folds[0].residuals), len(matrix)))
+        for data, fold_weights in zip(folds, weights, strict=True):
+            fold_weights[:, data.rows] = data.residuals  # orthogonal to the covariates already
+        products = (weights.reshape(-1, len(matrix)) @ matrix).reshape(*weights.shape[:2], -1)
+        for data, fold_products in zip(folds, products, strict=True):
+            data.cross_products = fold_products
+    for numbers in np.arange(len(groups)).reshape(-1, fold_count, 2):
+        for index in range(fold_count):
+            data, moments = folds.pop(0), group_moments.moments(np.delete(numbers, index, axis=0).T)
+            unadjusted = data.unadjusted if isinstance(data, AdjustedData) else data
+            if is_binary:
+                unadjusted.moments = moments
+            else:
+                unadjusted.totals = moments.means[0], moments.variances[0] * (len(data.rows) - 1)
+            yield data

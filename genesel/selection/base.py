@@ -1,6 +1,7 @@
 """The scikit-learn interface that all selectors share."""
 
-from typing import TYPE_CHECKING, Self, cast
+import warnings
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
@@ -11,13 +12,29 @@ from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from genesel._utils.arrays import make_read_only
 from genesel._utils.errors import InputError, check_integer, format_items
-from genesel._utils.frames import join_by_sample
-from genesel.outcomes import Binary, Continuous, Multiclass, Outcome
-from genesel.selection.training import Ranker, TrainingData, compute_id_ranks, make_read_only
+from genesel.outcomes import Continuous, Outcome
+from genesel.outcomes.classification import make_classes
+from genesel.outcomes.labels import is_measurement
+from genesel.outcomes.survival import convert_structured_array
+from genesel.selection import baselines, overlap, stable, stages, statistics
+from genesel.selection.training import Ranker, TrainingData, compute_id_ranks
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+
+RANKERS = (
+    *(stable.StableRanker, statistics.UnivariateRanker, stages.StagesRanker, stages.SVSTRanker),
+    *(overlap.TNoMRanker, overlap.MDMRRanker, overlap.WEPORanker, overlap.RFGSRanker, baselines.LassoRanker),
+    *(
+        baselines.MRMRRanker,
+        baselines.SteppedRFERanker,
+        baselines.RandomGenesRanker,
+        baselines.AllGenesRanker,
+    ),
+)
 
 
 class Selector(Ranker, SelectorMixin, BaseEstimator):
@@ -39,7 +56,8 @@ class Selector(Ranker, SelectorMixin, BaseEstimator):
     def fit(self, X: ArrayLike | pd.DataFrame, y: ArrayLike | pd.Series | Outcome) -> Self:
         """Rank the features of a samples x features matrix.
 
-        `y` holds class labels or continuous values, or is a `Survival` or a `Continuous` outcome.
+        `y` holds class labels or continuous values, or is a `Survival`, a `Continuous` or scikit-survival's
+        array. It is paired with `X` by position, as in the other steps of a pipeline.
         """
         check_integer("n_genes", self.n_genes, 1)
         columns = X.columns if isinstance(X, pd.DataFrame) else None
@@ -57,10 +75,12 @@ class Selector(Ranker, SelectorMixin, BaseEstimator):
         self.scores_ = ranking.scores
         self.ranking_ = np.empty(feature_count, dtype=int)
         self.ranking_[ranking.top(feature_count)] = np.arange(1, feature_count + 1)
-        self.direction_ = _compute_directions(data)
+        self.direction_ = np.where(data.usable, np.sign(data.compute_effects()[0]), 0).astype(int)
         self.n_genes_ = ranking.count(self.n_genes)
         for name, value in ranking.details.items():
             setattr(self, f"{name}_", value)
+        if getattr(self, "prune", None) == "go" and not ranking.details["n_annotated"]:
+            warnings.warn(stages.NO_ANNOTATION, stacklevel=2)
         return self
 
     def table(self) -> pd.DataFrame:
@@ -70,6 +90,11 @@ class Selector(Ranker, SelectorMixin, BaseEstimator):
         index = pd.Index(self._feature_labels, name="feature")
         return pd.DataFrame(columns, index).nsmallest(self.n_genes_, "rank")
 
+    def replacements(self) -> pd.DataFrame:
+        """For each gene that pruning removed: the retained gene that replaced it, and both similarities."""
+        check_is_fitted(self, "pruning_")
+        return vars(self)["pruning_"].tabulate(self._feature_labels)
+
     def plot(self) -> Figure:
         """Draw the scores of the selected features."""
         from genesel.reporting.figures.results import plot_gene_scores
@@ -77,25 +102,28 @@ class Selector(Ranker, SelectorMixin, BaseEstimator):
         return plot_gene_scores(self.table())
 
     def _validate_input(self, X: object, y: object, *, has_names: bool) -> tuple[np.ndarray, Outcome]:
-        outcome = y if isinstance(y, Outcome) else None
-        if outcome is not None:  # its sample indices are joined and validated like labels
-            indices = np.arange(len(outcome))
-            y = indices if outcome.sample_ids is None else pd.Series(indices, outcome.sample_ids)
-        if isinstance(X, pd.DataFrame):
-            y = join_by_sample(y, X, X.index, "labels") if isinstance(y, pd.Series) else y
-            # scikit-learn inspects a frame column by column, which takes longer than most scores.
-            X = X.to_numpy() if has_names else X
-        matrix, values = validate_data(self, X, y, dtype=np.float64, order="C", ensure_min_samples=2)
-        if outcome is not None:
-            return matrix, outcome.take(values)
+        y = convert_structured_array(y)
+        ids = y.index if isinstance(y, pd.Series) else getattr(y, "sample_ids", None)
+        if isinstance(X, pd.DataFrame) and ids is not None and not ids.equals(X.index):
+            raise InputError(
+                f"X has the samples {format_items(X.index, 3)}, but y has {format_items(ids, 3)}. Pass "
+                "y.loc[X.index] to pair them by id, or y.to_numpy() to pair them by position."
+            )
+        # scikit-learn inspects a frame column by column, which takes longer than most scores.
+        X, labels = np.asarray(X) if has_names else X, np.arange(len(y)) if isinstance(y, Outcome) else y
+        matrix, values = validate_data(self, X, labels, dtype=np.float64, order="C", ensure_min_samples=2)
+        if isinstance(y, Outcome):
+            return matrix, y
         classes, codes = np.unique(values, return_inverse=True)
         if len(classes) < 2:
             raise InputError(f"y must vary, but has only 1 class: {format_items(classes)}.")
-        if len(classes) > 2 and type_of_target(values, "y", raise_unknown=True) == "continuous":
+        is_measured = values.dtype.kind in "fiu" and is_measurement(np.bincount(codes))
+        if len(classes) > 2 and (
+            type_of_target(values, "y", raise_unknown=True) == "continuous" or is_measured
+        ):
             return matrix, Continuous(values)
         self.classes_ = classes
-        outcome_type = Binary if len(classes) == 2 else Multiclass
-        return matrix, cast(Outcome, outcome_type(codes, tuple(map(str, classes))))
+        return matrix, make_classes(codes, list(map(str, classes)))
 
     def _repr_mimebundle_(self, **options: object) -> dict[str, str]:
         if hasattr(self, "ranking_"):
@@ -114,9 +142,12 @@ class Selector(Ranker, SelectorMixin, BaseEstimator):
         return tags
 
 
-def _compute_directions(data: TrainingData) -> np.ndarray:
-    if data.outcome.kind == "binary":
-        return np.sign(data.moments.difference).astype(int)
-    effects = data.cross_products / np.linalg.norm(data.residuals, axis=1, keepdims=True)
-    largest = np.take_along_axis(effects, np.abs(effects).argmax(axis=0)[None], axis=0)[0]
-    return np.where(data.usable, np.sign(largest), 0).astype(int)
+def make_selector_class(ranker: type[Ranker]) -> type[Selector]:
+    """The scikit-learn selector of a ranker, under the ranker's name without its suffix."""
+    name = ranker.__name__.removesuffix("Ranker")
+    return type(name, (ranker, Selector), {"__doc__": ranker.__doc__, "__module__": __name__})
+
+
+# pickle finds each class by its name in this module.
+ESTIMATORS: dict[type[Ranker], type[Selector]] = {ranker: make_selector_class(ranker) for ranker in RANKERS}
+globals().update({estimator.__name__: estimator for estimator in ESTIMATORS.values()})

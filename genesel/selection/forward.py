@@ -5,7 +5,8 @@ from itertools import islice
 
 import numpy as np
 
-from genesel.selection.statistics import compute_median, compute_ratio, partition_squares
+from genesel._utils.arrays import compute_ratio
+from genesel.selection.statistics import compute_median, partition_squares
 from genesel.selection.training import NO_FEATURES, Ranking, TrainingData, find_first_maximum
 
 POOL_SIZE = 1000

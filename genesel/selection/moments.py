@@ -19,7 +19,7 @@ class Moments(NamedTuple):
     difference: np.ndarray  # the positive mean minus the negative mean
 
 
-class Tally:
+class GroupMoments:
     """The means and centred sums of squares (groups x genes) of row groups, to be pooled into classes."""
 
     def __init__(self, matrix: np.ndarray, groups: Sequence[np.ndarray]) -> None:
@@ -40,7 +40,7 @@ class Tally:
 
 def compute_class_moments(matrix: np.ndarray, rows: np.ndarray, y: np.ndarray) -> Moments:
     """The moments of `rows`, given their 0/1 labels."""
-    return Tally(matrix, [rows[y == 0], rows[y == 1]]).moments(np.array([[0], [1]]))
+    return GroupMoments(matrix, [rows[y == 0], rows[y == 1]]).moments(np.array([[0], [1]]))
 
 
 @kernel

@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from genesel._utils.arrays import compute_ratio, make_read_only
 from genesel._utils.jit import kernel, vector_range
 from genesel.selection import forward
 from genesel.selection.moments import Moments, compute_class_moments
-from genesel.selection.statistics import compute_median, compute_ratio, partition_squares
+from genesel.selection.statistics import compute_median, partition_squares
 from genesel.selection.training import (
     NO_FEATURES,
     TIE_TOLERANCE,
@@ -13,7 +14,6 @@ from genesel.selection.training import (
     Ranking,
     TrainingData,
     find_first_maximum,
-    make_read_only,
 )
 
 SHORTLIST_SIZE = 100
@@ -35,7 +35,7 @@ class StableRanker(Ranker):
     The score is ``|effect| / (standard error + shrinkage x median standard error)``. The shrinkage is learnt:
     0, which gives a t statistic, unless the best genes are many or the more variable ones. The first
     100 genes are selected greedily, so they are not in the exact order of their scores. A longer list begins
-    with the shorter one.
+    with the shorter one. A fitted selector has `shrinkage_`, and `n_multivariate_` from forward selection.
     """
 
     def rank(self, data: TrainingData, depth: int) -> Ranking:
@@ -43,7 +43,7 @@ class StableRanker(Ranker):
             scores = np.zeros(len(data.usable))
             return Ranking(data, scores, (scores,), details={"shrinkage": 0.0, "n_multivariate": 0})
         depth = min(depth, SHORTLIST_SIZE)
-        rank = _rank_two_classes if data.outcome.kind == "binary" else _rank_by_residuals
+        rank = _rank_two_classes if data.is_binary else _rank_by_residuals
         ranking, shrinkage = rank(data, max(depth, forward.TESTED_STEPS))
         leading = NO_FEATURES
         if len(data.residuals) == 1:
@@ -92,16 +92,15 @@ def _rank_by_residuals(data: TrainingData, depth: int) -> tuple[Ranking, float]:
     ramp = float(np.interp(percentile, PERCENTILE_RANGE, (0, 1)))
     moderate_ramp = float(np.interp(percentile, MODERATE_PERCENTILE_RANGE, (0, 1)))
     shrinkage = max(moderate_ramp, MAX_SHRINKAGE * ramp**2)
-    if data.outcome.kind != "continuous":  # more would discard the markers of similar classes, and weak ones
+    kind = data.outcome.kind
+    if kind != "continuous":  # more would discard the markers of similar classes, and weak ones
         shrinkage = 0.5 + 1.5 * moderate_ramp
     offset = shrinkage * compute_median(errors[data.usable])
     scores = compute_ratio(effects, errors + offset)
     shortlist = _get_shortlist(data, scores, effects)
-    if data.outcome.classes:
+    if kind == "multiclass":
         head = _separate_class_pairs(data, shortlist, errors + offset, depth)
-    elif (
-        data.outcome.kind == "survival"
-    ):  # the signal is weak, so uncorrelated genes are mostly chance findings
+    elif kind == "survival":  # the signal is weak, so uncorrelated genes are mostly chance findings
         head = shortlist
     else:
         target = compute_ratio(data.residuals[0], np.linalg.norm(data.residuals[0]))
@@ -130,9 +129,9 @@ def _separate_class_pairs(
     separations = (effects[:, genes][first] - effects[:, genes][second]) ** 2
     totals, selected = np.ones((len(first), 1)), list[int]()
     for _ in range(min(depth, len(genes))):
-        merits = np.log(totals + separations).sum(axis=0)
-        merits[selected] = -np.inf
-        selected.append(find_first_maximum(merits))
+        objectives = np.log(totals + separations).sum(axis=0)
+        objectives[selected] = -np.inf
+        selected.append(find_first_maximum(objectives))
         totals += separations[:, selected[-1], None]
     return genes[selected]
 
@@ -220,11 +219,11 @@ def _fill_selection(
     """`increments` holds what each gene would add to the variance of the summed noise; NaN once selected."""
     signal = variance = 0.0
     for step in range(len(selected)):
-        best, best_merit = -1, 0.0
+        best, best_objective = -1, 0.0
         for g in range(len(scores)):
-            merit = (signal + scores[g]) / np.sqrt(variance + increments[g])
-            if merit == merit and (best < 0 or merit > best_merit * (1 + TIE_TOLERANCE)):
-                best, best_merit = g, merit
+            objective = (signal + scores[g]) / np.sqrt(variance + increments[g])
+            if objective == objective and (best < 0 or objective > best_objective * (1 + TIE_TOLERANCE)):
+                best, best_objective = g, objective
         signal, variance = signal + scores[best], variance + increments[best]
         selected[step], increments[best] = best, np.nan
         for i in range(len(noise)):

@@ -1,19 +1,75 @@
-"""Mohammadi's framework: rank, prune, eliminate. Methods that share a stage compute it once in a fold."""
+"""The papers' methods that fit an SVM: Mohammadi's framework and SVST. A fold computes each stage once."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from genesel._utils.errors import InputError, check_integer, check_positive
+from genesel._utils.jit import kernel
+from genesel.models.solver import standardize_columns
 from genesel.models.svm import check_sample_count, eliminate_features, fit_dual
-from genesel.selection.pruning import Pruning, compute_correlations, prune_genes
-from genesel.selection.statistics import compute_fisher_score
+from genesel.selection.statistics import compute_fisher_score, compute_snr
 from genesel.selection.training import BinaryRanker, Ranking, Similarity, TrainingData
 
 NO_ANNOTATION = "No feature has a GO annotation, so genes were pruned by correlation alone."
+
+
+class Pruning(NamedTuple):
+    """The result of pruning a list of genes, best first. All arrays are in the order of that list."""
+
+    genes: np.ndarray
+    representative: np.ndarray  # the list index of the gene that replaces each; its own if it is retained
+    correlation: np.ndarray  # with the representative
+    go_similarity: np.ndarray  # with the representative; NaN where GO was not used or has no annotation
+
+    @property
+    def retained(self) -> np.ndarray:
+        return self.representative == np.arange(len(self.genes))
+
+    def tabulate(self, names: np.ndarray) -> pd.DataFrame:
+        """Each removed gene with its representative."""
+        listed = names[self.genes]
+        table = pd.DataFrame({"removed": listed, "replaced_by": listed[self.representative]})
+        table = table.assign(correlation=self.correlation, go_similarity=self.go_similarity)
+        return table[~self.retained].reset_index(drop=True)
+
+
+def compute_correlations(values: np.ndarray) -> np.ndarray:
+    """Pearson's correlation between columns; 0 for a constant column."""
+    scaled = standardize_columns(values)[0]
+    return scaled.T @ scaled / len(values)
+
+
+def prune_genes(
+    genes: np.ndarray, correlation: np.ndarray, semantic: np.ndarray | None, threshold: float
+) -> Pruning:
+    """In rank order, retain a gene if its similarity to every retained gene is below the threshold.
+
+    The similarity is the mean of correlation and GO similarity, or the correlation alone without annotation.
+    """
+    similarity = correlation
+    if semantic is not None:
+        similarity = np.where(np.isnan(semantic), correlation, (correlation + semantic) / 2)
+    representative = _find_representatives(
+        similarity, threshold - 1e-12
+    )  # identical genes reach 1 despite rounding
+    pairs = np.arange(len(genes)), representative
+    go_similarity = np.full(len(genes), np.nan) if semantic is None else semantic[pairs]
+    return Pruning(genes, representative, correlation[pairs], go_similarity)
+
+
+@kernel
+def _find_representatives(similarity: np.ndarray, threshold: float) -> np.ndarray:
+    representative = np.arange(len(similarity))
+    for gene in range(len(similarity)):
+        for earlier in range(gene):
+            if similarity[gene, earlier] >= threshold and representative[earlier] == earlier:
+                representative[gene] = earlier
+                break
+    return representative
 
 
 def run_svm_rfe(data: TrainingData, genes: np.ndarray, cost: float, step: float) -> np.ndarray:
@@ -118,7 +174,7 @@ class StagesRanker(BinaryRanker):
 
     def _prune_genes(self, data: TrainingData, genes: np.ndarray) -> Pruning:
         correlation = data.get_cached(
-            ("correlation", genes.tobytes()), lambda: compute_correlations(data.columns(genes))
+            ("correlation", genes.tobytes()), lambda: compute_correlations(data.take_values(genes))
         )
         semantic = None
         if self.prune == "go" and (similarity := data.similarity):
@@ -128,13 +184,32 @@ class StagesRanker(BinaryRanker):
         )
 
 
-def replacements(pruning: Pruning, names: np.ndarray) -> pd.DataFrame:
-    """Tabulate each removed gene with its representative."""
-    listed = names[pruning.genes]
-    columns = {
-        "removed": listed,
-        "replaced_by": listed[pruning.representative],
-        "correlation": pruning.correlation,
-        "go_similarity": pruning.go_similarity,
-    }
-    return pd.DataFrame(columns)[~pruning.retained].reset_index(drop=True)
+@dataclass(kw_only=True, eq=False, repr=False)
+class SVSTRanker(BinaryRanker):
+    """Fit a linear SVM on all genes, then rank the genes by SNR on its support vectors alone.
+
+    A class with fewer than two support vectors has no SD among them, so all of its samples are used.
+    A fitted selector has the support vectors' indices in `support_samples_`, and `margins_`.
+
+    Parameters
+    ----------
+    C : float
+        The SVM's cost of errors.
+
+    References
+    ----------
+    Chen, Tsau and Lin (2010), BMC Genomics 11:274.
+    """
+
+    C: float = 1.0
+
+    def rank(self, data: TrainingData, depth: int) -> Ranking:
+        check_positive("C", self.C)
+        check_sample_count(len(data.y))
+        gram = data.compute_gram()
+        beta, intercept = fit_dual(gram, data.y, float(self.C), np.zeros(len(gram)))
+        support = beta != 0
+        too_few = np.bincount(data.y[support], minlength=2) < 2
+        scores = compute_snr(data.subset(np.flatnonzero(support | too_few[data.y])))
+        details = {"support_samples": np.flatnonzero(support), "margins": gram @ beta + intercept}
+        return Ranking(data, scores, (scores,), details=details)

@@ -2,22 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
+from genesel._utils.arrays import compute_ratio
 from genesel._utils.jit import kernel, vector_range
 from genesel.outcomes import Survival
 from genesel.selection.training import BinaryRanker, Ranker, Ranking, TrainingData
 
 type Statistic = Callable[[TrainingData], np.ndarray]
-
-
-def compute_ratio(signal: np.ndarray, noise: np.ndarray | np.floating) -> np.ndarray:
-    """Divide, with 0 / 0 = 0 and x / 0 = infinity."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        quotient = signal / noise
-    quotient[np.isnan(quotient)] = 0.0
-    return quotient
 
 
 def compute_median(values: np.ndarray) -> float:
@@ -83,8 +77,7 @@ def compute_cox_score(data: TrainingData) -> np.ndarray:
 
     With a design, the score uses the design's martingale residuals, and the information equal hazards.
     """
-    outcome = data.outcome
-    assert isinstance(outcome, Survival)
+    outcome = cast(Survival, data.outcome)
     # Descending time, and censored samples first among ties: every risk set is then a prefix.
     order = np.lexsort([outcome.event, -outcome.time])
     time, event = outcome.time[order], outcome.event[order].astype(bool)
@@ -142,15 +135,14 @@ def _accumulate_information(
 
 def compute_univariate_statistic(data: TrainingData) -> np.ndarray:
     """The standard single-gene test statistic for the outcome."""
-    match data.outcome.kind:
-        case "binary":
-            return np.sqrt(compute_f_statistic(data)) if data.is_adjusted else compute_welch_t(data)
-        case "multiclass":
-            return compute_f_statistic(data)
-        case "survival":
-            return compute_cox_score(data)
-        case "continuous":
-            return compute_correlation(data)
+    if data.is_binary:
+        return np.sqrt(compute_f_statistic(data)) if data.is_adjusted else compute_welch_t(data)
+    tests = {
+        "multiclass": compute_f_statistic,
+        "survival": compute_cox_score,
+        "continuous": compute_correlation,
+    }
+    return tests[data.outcome.kind](data)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -7,10 +7,11 @@ from typing import Any, ClassVar, cast
 
 import numpy as np
 
+from genesel._utils.arrays import compute_ratio
 from genesel._utils.errors import InputError
 from genesel._utils.jit import kernel, vector_range
 from genesel.outcomes.base import Outcome, OutcomeKind
-from genesel.selection.moments import Moments, Tally, compute_class_moments
+from genesel.selection.moments import GroupMoments, Moments, compute_class_moments
 
 type Similarity = Callable[[np.ndarray], np.ndarray]
 type OutcomeKinds = tuple[OutcomeKind, ...]
@@ -87,6 +88,11 @@ class TrainingData:
         return self.outcome.codes
 
     @property
+    def is_binary(self) -> bool:
+        """Two classes have a fast path through `moments`."""
+        return self.outcome.kind == "binary"
+
+    @property
     def is_adjusted(self) -> bool:
         return self.design is not None or self.blocks is not None
 
@@ -99,16 +105,16 @@ class TrainingData:
     @cached_property
     def moments(self) -> Moments:
         """The class means and variances of a binary outcome."""
-        if self.outcome.kind != "binary":
+        if not self.is_binary:
             raise InputError(f"This method takes two classes, not a {self.outcome.kind} outcome.")
         return compute_class_moments(self.matrix, self.rows, self.y)
 
     @cached_property
     def totals(self) -> tuple[np.ndarray, np.ndarray]:
         """Each feature's mean and its sum of squares about that mean, whatever the outcome."""
-        if self.outcome.kind != "binary":
-            tally = Tally(self.matrix, [self.rows])
-            return tally.means[0], tally.squares[0]
+        if not self.is_binary:
+            group_moments = GroupMoments(self.matrix, [self.rows])
+            return group_moments.means[0], group_moments.squares[0]
         sizes, means, variances, difference = self.moments
         between = difference**2 * (sizes.prod() / sizes.sum())
         return sizes / sizes.sum() @ means, (sizes - 1.0) @ variances + between
@@ -116,7 +122,7 @@ class TrainingData:
     @cached_property
     def usable(self) -> np.ndarray:
         """The features that vary and passed the filter. All others rank last."""
-        if self.outcome.kind == "binary":
+        if self.is_binary:
             _, _, variances, difference = self.moments
             varies = (variances[0] > 0) | (variances[1] > 0) | (difference != 0)
         else:
@@ -132,9 +138,17 @@ class TrainingData:
     @cached_property
     def cross_products(self) -> np.ndarray:
         """Components x features: each feature's dot product with `residuals`."""
-        if self.outcome.kind == "binary" and self.blocks is None:  # saves a pass over the matrix
+        if self.is_binary and self.blocks is None:  # saves a pass over the matrix
             return self.moments.difference[None] * (self.moments.sizes.prod() / len(self.rows))
         return self.project(self.residuals)
+
+    def compute_effects(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each feature's largest projection on a unit component of `residuals`, and its index."""
+        projections = compute_ratio(
+            self.cross_products, np.linalg.norm(self.residuals, axis=1, keepdims=True)
+        )
+        components = np.abs(projections).argmax(axis=0)
+        return np.take_along_axis(projections, components[None], axis=0)[0], components
 
     def columns(self, features: np.ndarray) -> np.ndarray:
         """The transpose of `take_values`, C-ordered."""
@@ -241,11 +255,10 @@ class Ranker:
     def check_outcome(self, outcome: Outcome, label: str) -> None:
         """Raise `InputError` if the method does not support this kind of outcome."""
         if outcome.kind not in self.outcome_kinds:
-            found = f"{len(outcome.classes)} classes" if outcome.classes else f"a {outcome.kind} outcome"
-            advice = ", or pass `positive=` for one class against the rest" if outcome.classes else ""
             raise InputError(
-                f"{label} takes two classes, not {found}. Only binary classification is supported by this "
-                f"method: choose stable, univariate, lasso or random{advice}."
+                f"{label} takes two classes, not {outcome.wording.task}. "
+                "Only binary classification is supported by this method: "
+                "choose stable, univariate, lasso or random, or two classes with `positive=`."
             )
 
 
@@ -267,13 +280,6 @@ def find_first_maximum(values: np.ndarray) -> int:
     """The first index whose value equals the maximum within `TIE_TOLERANCE`."""
     maximum = float(values[values.argmax()])
     return int((values >= maximum * (1 - TIE_TOLERANCE if maximum > 0 else 1 + TIE_TOLERANCE)).argmax())
-
-
-def make_read_only(matrix: np.ndarray) -> np.ndarray:
-    """A read-only view, so that kernels are compiled for one matrix type only."""
-    view = matrix.view()
-    view.flags.writeable = False
-    return view
 
 
 def _to_indices(values: np.ndarray) -> np.ndarray:

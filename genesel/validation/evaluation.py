@@ -1,18 +1,22 @@
-"""The result of a cross-validation."""
+"""Cross-validation, with everything that learns from the data inside the training fold, and its result."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
 from html import escape
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from genesel._utils.errors import InputError
+from genesel._utils.arrays import Split
+from genesel._utils.errors import InputError, check_integer
+from genesel._utils.parallel import run_tasks
+from genesel.methods import GeneCounts, MethodsLike, fix_features
 from genesel.outcomes import Estimate, Predictions
-from genesel.pipeline import Pipeline
-from genesel.pipeline.fitting import FoldPrediction, pool_predictions
-from genesel.pipeline.splits import Split
+from genesel.outcomes.metrics import UNDEFINED, Z
+from genesel.pipeline.fitting import Classifier, FoldPrediction, Pipeline, pool_predictions
+from genesel.pipeline.splits import SplitPlan, Splitter
 from genesel.study import Study
 
 if TYPE_CHECKING:
@@ -54,13 +58,7 @@ class Evaluation:
             self.notes.append(
                 f"A panel cannot use the study's preprocessing. It uses: {pipeline.preprocessor.recipe}."
             )
-        keys = [
-            (method.label, count)
-            for method in pipeline.methods
-            for count in (
-                ["own"] if method.has_own_count else ["auto"] if method.counts == "auto" else method.counts
-            )
-        ]
+        keys = [(method.label, count) for method in pipeline.methods for count in method.asked]
         self._keys = pd.DataFrame(keys, columns=["method", "asked"])
         by_key, tests = list(zip(*results, strict=True)), [test for _, test in splits]
         self._features = [[fold.features for fold in folds] for folds in by_key]
@@ -111,12 +109,10 @@ class Evaluation:
         outcome, repeats = self.study.outcome, self._get_repeats()
 
         def compute_metric(predictions: Predictions, repeat: int) -> float:
-            part = Predictions(*(values[repeats == repeat] for values in predictions))
-            if outcome.classes:
+            part = predictions.take(repeats == repeat)
+            if "accuracy" in self.metrics:
                 return np.mean(part.calls == outcome.codes[part.indices])
-            return outcome.compute_statistic(
-                part._replace(folds=part.folds - part.folds[0]), self.structure.strata
-            )
+            return outcome.compute_statistic(part, self.structure.strata)
 
         values = np.array(
             [[compute_metric(p, repeat) for repeat in np.unique(repeats)] for p in self._predictions]
@@ -131,10 +127,13 @@ class Evaluation:
 
     def plot(self, measure: str | None = None) -> Figure:
         """Draw a metric, by default the primary one, with its intervals."""
-        from genesel.reporting.figures.results import plot_evaluation
+        from genesel.reporting.figures.results import plot_curves, plot_estimates
 
         measure = measure or self.metrics[0]
-        return plot_evaluation(self.summary, measure, self.study.outcome.chance_levels.get(measure))
+        chance = self.study.outcome.chance_levels.get(measure)
+        if self.summary["method"].is_unique:
+            return plot_estimates(self.summary, measure, chance=chance)
+        return plot_curves(self.summary, "n_genes", measure, chance=chance)
 
     def __repr__(self) -> str:
         table = self.summary[["method", "n_genes", *self.metrics]].round(3).to_string(index=False)
@@ -157,10 +156,8 @@ class Evaluation:
             rows.append(
                 flatten_estimates(estimates | {"stability": _estimate_stability(lists, folds_per_repeat)})
             )
-        summary, sizes = (
-            pd.DataFrame(rows),
-            np.array([np.mean([*map(len, lists)]) for lists in self._features]),
-        )
+        summary = pd.DataFrame(rows)
+        sizes = np.array([np.mean([*map(len, lists)]) for lists in self._features])
         summary.insert(0, "n_genes", sizes if np.any(sizes % 1) else sizes.astype(int))
         return pd.concat([self._keys["method"], summary, self._keys["asked"]], axis=1)
 
@@ -175,7 +172,7 @@ def format_intervals(summary: pd.DataFrame, keys: Sequence[str], metrics: Sequen
     """The `keys` columns, and each metric as text such as `0.93 (0.86 to 0.99)`."""
     columns = {
         name: [
-            "" if np.isnan(row[0]) else "{:z.2f} ({:z.2f} to {:z.2f})".format(*row)
+            str(Estimate(*row))
             for row in summary[[name, f"{name}_low", f"{name}_high"]].to_numpy(dtype=float)
         ]
         for name in metrics
@@ -195,10 +192,10 @@ def compute_overlaps(lists: Sequence[np.ndarray]) -> np.ndarray:
 def _estimate_stability(lists: list[np.ndarray], folds_per_repeat: float) -> Estimate:
     """The mean overlap over pairs of folds, with a jackknife interval that counts only one repeat's folds."""
     if len(lists) < 2:
-        return Estimate(np.nan, np.nan, np.nan)
+        return UNDEFINED
     overlaps = compute_overlaps(lists)
     fold_means = (overlaps.sum(axis=1) - overlaps.diagonal()) / (len(lists) - 1)
-    mean, half_width = fold_means.mean(), 1.959964 * 2 * fold_means.std(ddof=1) / np.sqrt(folds_per_repeat)
+    mean, half_width = fold_means.mean(), Z * 2 * fold_means.std(ddof=1) / np.sqrt(folds_per_repeat)
     return Estimate(mean, max(mean - half_width, 0.0), min(mean + half_width, 1.0))
 
 
@@ -207,3 +204,92 @@ def average_scores(predictions: Predictions, sample_count: int) -> np.ndarray:
     sums = np.zeros((sample_count, *predictions.scores.shape[1:]))
     np.add.at(sums, predictions.indices, predictions.scores)
     return (sums.T / np.maximum(np.bincount(predictions.indices, minlength=sample_count), 1)).T
+
+
+def evaluate(
+    study: Study,
+    methods: MethodsLike = "stable",
+    n_genes: GeneCounts = 15,
+    *,
+    folds: int | Splitter = 5,
+    repeats: int = 10,
+    classifier: Classifier = "logistic",
+    seed: int = 0,
+    grouped: bool = True,
+    as_panel: bool = False,
+    select_on_all_samples: bool = False,
+    go: Mapping[str, object] | None = None,
+    jobs: int | None = None,
+) -> Evaluation:
+    """Estimate how well each method's genes predict the outcome of new subjects.
+
+    Parameters
+    ----------
+    study : Study
+    methods : str, selector, or a list or dict of them
+        Names, `methods.variant`s, or scikit-learn selectors, which keep their own gene count.
+        A dict's keys label the results. All methods get the same splits.
+    n_genes : int, list of int or "auto"
+        "auto" chooses the count in an inner loop.
+    folds : int or splitter
+        A number gives stratified folds of whole subjects, or one fold for each cohort of a combined
+        study. Cohorts and a splitter are used once, without repeats.
+    repeats : int
+    classifier : "logistic", "svm" or a scikit-learn classifier
+        "logistic" stands for each outcome's ridge model.
+    seed : int
+    grouped : bool
+        False ignores the subjects. Duplicated samples still stay together.
+    as_panel : bool
+        Evaluate what `Panel.fit` saves: one feature for each gene, normalised by reference genes.
+    select_on_all_samples : bool
+        Choose the genes before the samples are split. **The result is biased**; this is only to show that.
+    go : dict, optional
+        Options of `go_similarity`, for the methods that use it.
+    jobs : int, optional
+        By default all cores, or the cluster of an open `distributed.Client`.
+
+    Examples
+    --------
+    >>> import genesel as gs
+    >>> result = evaluate(gs.load("leukemia38"), ["snr", "svst"], n_genes=[10, 25], repeats=2)
+    >>> result.summary[["method", "n_genes"]].values.tolist()
+    [['snr', 10], ['snr', 25], ['svst', 10], ['svst', 25]]
+    """
+    check_integer("seed", seed, 0)
+    pipeline = Pipeline.build(study, methods, n_genes, classifier, go=go, grouped=grouped, as_panel=as_panel)
+    return cross_validate(
+        study, pipeline, folds, repeats, seed, jobs, select_on_all_samples=select_on_all_samples
+    )
+
+
+def cross_validate(
+    study: Study,
+    pipeline: Pipeline,
+    folds: int | Splitter,
+    repeats: int,
+    seed: int,
+    jobs: int | None,
+    *,
+    select_on_all_samples: bool = False,
+) -> Evaluation:
+    """`evaluate` for a pipeline that is already built."""
+    check_integer("repeats", repeats, 1)
+    source, fitted_in_folds = pipeline.preprocessor, pipeline
+    items = SplitPlan(source, folds).make_splits(study.outcome, repeats, np.random.default_rng(seed))
+    if select_on_all_samples:
+        fixed = [fix_features(fitted.label, fitted.features) for fitted in pipeline.fit(seed=seed)]
+        fitted_in_folds = replace(pipeline, methods=fixed)
+    task = partial(_run_fold, fitted_in_folds)
+    results = run_tasks(task, items, jobs=jobs, value_count=source.X.size, label="Cross-validation")
+    evaluation = Evaluation(study, pipeline, [split for split, _ in items], results)
+    if select_on_all_samples:
+        evaluation.notes.insert(
+            0, "Genes were selected on all samples, so these estimates are biased upward."
+        )
+    return evaluation
+
+
+def _run_fold(pipeline: Pipeline, item: tuple[Split, int]) -> list[FoldResult]:
+    (train, test), seed = item
+    return [FoldResult(fitted.features, fitted.predict(test)) for fitted in pipeline.fit(train, seed)]

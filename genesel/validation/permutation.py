@@ -1,26 +1,23 @@
 """The permutation test: selection, model and folds are repeated with permuted outcomes."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import batched
+from dataclasses import dataclass, field, replace
+from itertools import batched, chain
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from genesel._utils.blocks import center_blocks
+from genesel._utils.arrays import Split, center_blocks, compute_basis, fill_missing, remove_components
 from genesel._utils.errors import InputError, check_integer
 from genesel._utils.parallel import run_tasks
 from genesel.methods import GeneCounts, MethodLike
 from genesel.outcomes import Outcome, Predictions
-from genesel.pipeline import Classifier, Pipeline, Target
-from genesel.pipeline.fitting import pool_predictions
-from genesel.pipeline.preprocessor import FittedPreprocessor, Preprocessor
-from genesel.pipeline.splits import Split, SplitPlan, Splitter
-from genesel.preprocessing import adjustment
+from genesel.pipeline.fitting import Classifier, Pipeline, pool_predictions
+from genesel.pipeline.preprocessor import Preprocessor, Target
+from genesel.pipeline.splits import Permuter, SplitPlan, Splitter
+from genesel.selection.adjusted import share_passes
 from genesel.selection.training import TrainingData
 from genesel.study import Study
-from genesel.validation.permuter import Permuter
-from genesel.validation.shared_passes import share_passes
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -52,9 +49,9 @@ class PermutationTest:
 
     def plot(self) -> Figure:
         """Draw the null distribution and the observed statistic."""
-        from genesel.reporting.figures.performance import plot_permutations
+        from genesel.reporting.figures.performance import plot_null
 
-        return plot_permutations(self.null, self.observed, self.metric, f"p = {self.p_value:.3f}")
+        return plot_null(self)
 
 
 def permutation_test(
@@ -112,18 +109,10 @@ def run_permutations(
     is_trivial = np.array([runner.is_trivial(run) for run in range(permutations + 1)])
     rounds: list[list[float]] = [[] for _ in is_trivial]
 
-    def extend_rounds(requests: Sequence[tuple[int, int]]) -> None:
-        items = [_Round(run, index) for run, count in requests for index in range(len(rounds[run]), count)]
-        size = int(np.clip(len(outcome) // SAMPLES_PER_ROUND, 1, MAX_ROUNDS_PER_PASS))
-        batches, value_count = list(batched(items, size, strict=False)), pipeline.preprocessor.X.size
-        results = run_tasks(runner, batches, jobs=jobs, value_count=value_count, label="Permutations")
-        for item, statistic in zip(items, (value for batch in results for value in batch), strict=True):
-            rounds[item.run].append(statistic)
-
     pending = np.flatnonzero(~is_trivial)
     for stage, count in enumerate(stages):
         observed_count = max_rounds if stage and len(pending) else stages[-1]
-        extend_rounds([*((run, count) for run in pending.tolist()), (0, observed_count)])
+        runner.extend_rounds(rounds, dict.fromkeys(pending.tolist(), count) | {0: observed_count}, jobs)
         statistics = np.array([np.mean(values or rounds[0]) for values in rounds])
         p_value = float(np.mean(~(statistics < statistics[0] - 1e-12)))  # NaN counts against a signal
         margin = NEAR_STANDARD_ERRORS * np.std(rounds[0]) * np.sqrt(1 / count - 1 / stages[-1])
@@ -156,18 +145,6 @@ class _Round(NamedTuple):
     number: int
 
 
-@dataclass
-class _ResidualPreprocessor(FittedPreprocessor):
-    """Yields the genes' residuals on the covariates, which are exchangeable if the genes add nothing."""
-
-    fitted: FittedPreprocessor
-    basis: np.ndarray
-
-    def transform(self, features: np.ndarray) -> np.ndarray:
-        values = adjustment.fill_missing(self.fitted.transform(features), self.rows)
-        return values - self.basis @ (self.basis.T @ values)
-
-
 class _RoundRunner:
     """Computes the statistics of rounds of folds.
 
@@ -180,20 +157,27 @@ class _RoundRunner:
         self.source = source = pipeline.preprocessor
         self.plan, self.permuter = SplitPlan(source, folds), Permuter(source)
         self.preprocessing = fitted = source.fit(source.order, source.target.outcome.take(source.order))
-        if source.covariates:
+        if source.covariates:  # the genes' residuals on them are exchangeable if the genes add nothing
             rows = np.arange(len(source.order))
-            basis = adjustment.compute_basis(
-                adjustment.fill_missing(source.target.covariates, rows), source.blocks
-            )
-            ranked = adjustment.remove_components(fitted.ranked, rows, basis)
-            self.preprocessing = _ResidualPreprocessor(
-                source, rows, fitted.values, ranked, fitted.allowed, fitted, basis
-            )
+            basis = compute_basis(fill_missing(source.target.covariates), source.blocks)
+            ranked = remove_components(fitted.ranked, rows, basis)
+            self.preprocessing = replace(fitted, ranked=ranked, basis=basis)
 
     def is_trivial(self, run: int) -> bool:
         codes = self.source.target.outcome.codes
         matches = codes[self._draw_indices(run)[0]] == codes
         return bool(matches.all() or (codes.max() == 1 and not matches.any()))
+
+    def extend_rounds(self, rounds: list[list[float]], counts: dict[int, int], jobs: int | None) -> None:
+        """Give each run in `counts` that many statistics in `rounds`."""
+        items = [
+            _Round(run, index) for run, count in counts.items() for index in range(len(rounds[run]), count)
+        ]
+        size = int(np.clip(len(self.source.order) // SAMPLES_PER_ROUND, 1, MAX_ROUNDS_PER_PASS))
+        batches = list(batched(items, size, strict=False))
+        results = run_tasks(self, batches, jobs=jobs, value_count=self.source.X.size, label="Permutations")
+        for item, statistic in zip(items, chain(*results), strict=True):
+            rounds[item.run].append(statistic)
 
     def __call__(self, rounds: Sequence[_Round]) -> list[float]:
         plans = [self._plan_round(*item) for item in rounds]

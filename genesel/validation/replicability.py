@@ -5,16 +5,14 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from genesel._utils.arrays import make_stratified_folds
 from genesel._utils.errors import check_integer
 from genesel._utils.parallel import run_tasks
 from genesel.methods import MethodsLike
-from genesel.pipeline import Pipeline
-from genesel.pipeline.splits import make_stratified_folds
+from genesel.pipeline.fitting import Pipeline
+from genesel.pipeline.splits import Permuter
 from genesel.study import Study
 from genesel.validation.evaluation import compute_overlaps
-from genesel.validation.permuter import Permuter
-
-__all__ = ["replicability"]
 
 
 def replicability(

@@ -7,13 +7,13 @@ from itertools import batched
 
 import numpy as np
 
+from genesel._utils.arrays import Split
 from genesel._utils.errors import check_integer
 from genesel._utils.parallel import run_tasks
-from genesel.pipeline import Pipeline
-from genesel.pipeline.constraints import fix_features
-from genesel.pipeline.fitting import pool_predictions
+from genesel.methods import fix_features
+from genesel.pipeline.fitting import Pipeline, pool_predictions
 from genesel.pipeline.preprocessor import FittedPreprocessor
-from genesel.pipeline.splits import Split, SplitPlan
+from genesel.pipeline.splits import SplitPlan
 
 LEVEL_BIN_COUNT = 20
 MIN_BIN_SIZE_PER_GENE = 5

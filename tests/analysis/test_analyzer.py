@@ -37,7 +37,7 @@ def test_genes_add_to_a_covariate_only_if_they_do_more_than_mirror_it(kind, effe
     assert gain.difference == pytest.approx(values["stable"] - values["covariates alone"])
     assert values["genes alone"] > study.outcome.chance_levels[values.name] + 0.1
     assert analysis.signal == (gain.p_value <= 0.05) == (effect > 0)
-    assert ("the genes add to age" if effect else "No signal was detected beyond age") in analysis.verdict
+    assert ("information beyond age" if effect else "No signal was detected beyond age") in analysis.verdict
 
 
 def test_auto_describes_the_procedure_and_applies_to_the_baseline_methods():
@@ -47,7 +47,8 @@ def test_auto_describes_the_procedure_and_applies_to_the_baseline_methods():
     assert (
         f"inner loop (on average {analysis.summary['n_genes']['stable']:.0f} in the folds" in analysis.verdict
     )
-    assert set(analysis.summary["asked"][["stable", "univariate", "lasso", "random"]]) == {"auto"}
+    assert set(analysis.summary["asked"][["stable", "univariate", "lasso"]]) == {"auto"}
+    assert analysis.summary["asked"]["random"] == len(analysis.panel.genes)
 
 
 def test_a_signature_is_tested_as_given_beside_our_own_selection():
@@ -56,7 +57,7 @@ def test_a_signature_is_tested_as_given_beside_our_own_selection():
     assert analysis.panel.genes.index.tolist() == ["x001", "x002", "x200"]
     assert analysis.summary["n_genes"][["signature", "stable"]].tolist() == [3, 3]
     assert analysis.random_signatures.p_value <= 0.05
-    assert "chosen on these same samples?" in analysis.verdict
+    assert "Was the signature chosen on the samples" in analysis.verdict
     assert any("NOSUCH" in note for note in analysis.selection.notes)
 
 

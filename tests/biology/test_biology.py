@@ -15,8 +15,8 @@ from genesel.biology.lists import get_publication_counts, read_edges, read_genes
 from genesel.biology.relevance import cancermine, get_evidence, match_cancers, relevance
 from genesel.knowledge import snapshot
 from genesel.knowledge.genes import resolve
-from genesel.knowledge.platforms import load_probe_symbols
-from genesel.papers import published
+from genesel.knowledge.matching import load_probe_symbols
+from genesel.papers import read_published
 from genesel.reporting.figures import biology as biology_plots
 
 
@@ -133,7 +133,7 @@ def test_figures_name_their_genes_and_accept_empty_results():
     nothing = interactions(["x1"], edges, draws=9)
     assert nothing.p_value == 1
     assert not biology_plots.plot_network(nothing).axes[0].texts
-    assert "No GO term" in biology_plots.plot_enrichment(enrich([], [])).axes[0].texts[0].get_text()
+    assert not biology_plots.plot_enrichment(enrich([], [])).axes[0].get_yticklabels()
 
 
 @pytest.fixture(scope="module")
@@ -209,7 +209,7 @@ def test_interactions_are_calibrated_and_find_a_planted_complex(measured, source
 
 @pytest.mark.real_data
 def test_chens_bridges():
-    table9 = published.table("chen_table9")
+    table9 = read_published("chen_table9")
     found = interactions(table9["gene1"], "menche", draws=9)
     assert ["ZYX", "NEDD9", "TCF3"] in found.bridges.to_numpy()[:, :3].tolist()
 

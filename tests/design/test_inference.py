@@ -41,7 +41,7 @@ def test_similarity_test_keeps_its_level_with_correlated_features():
     rng, p_values = np.random.default_rng(0), []
     for _ in range(300):
         values = rng.normal(size=(60, 3)) @ rng.normal(size=(3, 80)) + rng.normal(Y[:, None], 1, (60, 80))
-        p_values.append(SimilarityTest(values, Y).measure(np.arange(60) // 3).p_value)
+        p_values.append(SimilarityTest(values, Y[:, None]).measure(np.arange(60) // 3).p_value)
     assert 0.02 < np.mean(np.array(p_values) < 0.05) < 0.09
 
 

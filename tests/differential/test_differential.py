@@ -72,7 +72,7 @@ def test_multiclass_results_equal_limma(classes):
 
 @pytest.mark.parametrize("block_size", [500, 1_000_000])
 def test_hazard_ratios_equal_coxph(block_size, monkeypatch):
-    monkeypatch.setattr("genesel.preprocessing.recipe.BLOCK_SIZE", block_size)
+    monkeypatch.setattr("genesel._utils.arrays.BLOCK_SIZE", block_size)
     samples = read_reference("samples")
     outcome = gs.Survival(samples["time"], samples["event"])
     values = read_reference("incomplete").iloc[:, :60].assign(constant=1.0)

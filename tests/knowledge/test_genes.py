@@ -4,9 +4,10 @@ import pytest
 
 import genesel as gs
 from genesel._utils.resources import get_bundled_path
+from genesel.datasets import _resolve_described
 from genesel.knowledge import snapshot
-from genesel.knowledge.genes import is_gene, resolve, resolve_described
-from genesel.knowledge.platforms import PLATFORMS, guess_platform, load_probe_symbols
+from genesel.knowledge.genes import is_gene, resolve
+from genesel.knowledge.matching import PLATFORMS, guess_platform, load_probe_symbols
 
 
 def test_the_snapshot_is_small_and_dated():
@@ -87,7 +88,7 @@ def test_mouse_symbols_do_not_become_human_genes():
 
 def test_a_description_gives_a_gene_only_by_a_leading_symbol():
     descriptions = ["CST3 Cystatin C", "CD9 antigen", "GB DEF = Integrin", "Max protein", "MYC Oncogene"]
-    table = resolve_described(["a_at", "b_at", "c_at", "d_at", "X95735_at"], descriptions)
+    table = _resolve_described(["a_at", "b_at", "c_at", "d_at", "X95735_at"], descriptions)
     assert table["symbol"].tolist() == ["CST3", "", "", "", "ZYX"]
 
 
@@ -110,7 +111,7 @@ def test_probes_of_other_arrays_get_no_platform():
 @pytest.mark.real_data
 @pytest.mark.parametrize("platform", PLATFORMS)
 def test_each_platform_is_detected_from_its_probes(platform):
-    assert guess_platform(load_probe_symbols(platform)) == platform
+    assert guess_platform(list(load_probe_symbols(platform))) == platform
 
 
 @pytest.mark.real_data

@@ -1,11 +1,14 @@
 import json
 import re
+import sqlite3
 import threading
+from contextlib import closing
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs
 
 import pytest
 
+from genesel._utils import resources
 from genesel._utils.errors import DownloadError, InputError
 from genesel.biology.annotation import annotate, describe_sources
 from genesel.biology.enrichment import compute_enrichment
@@ -84,7 +87,7 @@ def test_misses_and_several_hits_are_joined_on_the_query_and_cached(server):
 @pytest.mark.parametrize(("responses", "delays"), [([429], [7]), ([500, 503], [1, 2]), (["hang"], [1])])
 def test_transient_failures_are_retried_with_back_off(server, monkeypatch, responses, delays):
     if "hang" in responses:
-        monkeypatch.setattr(mygene, "TIMEOUT", 1.0)
+        monkeypatch.setattr(resources, "TIMEOUT", 1.0)
     server.responses = list(responses)
     assert mygene.genes_of(["7791"]).tolist() == ["ZYX"]
     assert server.delays == delays
@@ -182,3 +185,15 @@ def test_unusable_proxy_setting_is_a_download_error(server, monkeypatch):
     monkeypatch.setenv("all_proxy", f"socks9://127.0.0.1:{server.server_port}")
     with pytest.raises(DownloadError, match="proxy"):
         mygene.genes_of(["7791"])
+
+
+@pytest.mark.parametrize("damage", ["file", "row"])
+def test_a_corrupt_cache_is_ignored(server, damage):
+    mygene.genes_of(["7791"])
+    path = resources.get_cache_directory() / "mygene.sqlite"
+    if damage == "file":
+        path.write_bytes(path.read_bytes()[:4096] + b"x" * 8192)
+    else:
+        with closing(sqlite3.connect(path)) as cache, cache:
+            cache.execute("UPDATE answers SET hits = '[{'")
+    assert mygene.genes_of(["7791"]).tolist() == ["ZYX"]

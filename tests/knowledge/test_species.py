@@ -9,7 +9,7 @@ from genesel.biology.interactions import interactions
 from genesel.biology.relevance import relevance
 from genesel.knowledge import snapshot
 from genesel.knowledge.genes import resolve
-from genesel.knowledge.species import get_species
+from genesel.knowledge.identifiers import get_species
 
 MOUSE_CELL_CYCLE = ["Cdk1", "Ccnb1", "Plk1", "Aurka", "Bub1", "Cdc20", "Mad2l1", "Trp53"]
 HUMAN_CELL_CYCLE = ["CDK1", "CCNB1", "PLK1", "AURKA", "BUB1", "CDC20", "MAD2L1", "TP53"]

@@ -7,8 +7,7 @@ from sklearn.feature_selection import RFE
 from sklearn.svm import SVC, LinearSVC
 
 import genesel as gs
-from genesel.models.classifiers import fit_svm
-from genesel.models.svm import fit_dual, fit_squared_hinge
+from genesel.models.svm import fit_dual, fit_squared_hinge, fit_svm
 
 KINDS = [
     "wide",

@@ -9,11 +9,10 @@ import pytest
 from helpers import OUTCOME_KINDS, mark_exhaustive
 
 import genesel as gs
+from genesel.methods import fix_features
 from genesel.outcomes import Predictions
-from genesel.pipeline import Pipeline
-from genesel.pipeline.constraints import fix_features
-from genesel.pipeline.fitting import pool_predictions
-from genesel.validation.cross_validation import cross_validate
+from genesel.pipeline.fitting import Pipeline, pool_predictions
+from genesel.validation.evaluation import cross_validate
 
 pytestmark = pytest.mark.slow
 

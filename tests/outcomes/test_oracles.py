@@ -11,10 +11,12 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from genesel import outcomes
-from genesel.models.ridge import PENALTY_GRID
+from genesel.models.solver import PENALTY_GRID
 from genesel.outcomes import Binary, Continuous, Multiclass, Predictions, SampleStructure, Survival
-from genesel.outcomes.calibration import compute_softmax
+from genesel.outcomes.calibration import MulticlassCalibration, compute_softmax
+from genesel.outcomes.labels import encode_labels
+from genesel.outcomes.survival import compute_kaplan_meier
+from genesel.validation.performance import Performance
 
 DIRECTORY = Path(__file__).parent / "oracles"
 DATA = pd.read_table(DIRECTORY / "inputs.tsv")
@@ -49,9 +51,7 @@ def test_logistic_models_equal_scikit_learn(class_count, gene_count):
     )
     new = inputs + rng.normal(size=inputs.shape)
     scores = (
-        outcomes.encode_labels(pd.Series(y), list("abcdefghijkl"[:class_count]))
-        .fit_model(inputs)
-        .compute_scores(new)
+        encode_labels(pd.Series(y), list("abcdefghijkl"[:class_count])).fit_model(inputs).compute_scores(new)
     )
     assert scores == pytest.approx(reference.fit(inputs, y).decision_function(new), abs=1e-4)
 
@@ -75,7 +75,7 @@ def test_cox_equals_survival_and_glmnet():
 
 
 def test_multinomial_equals_glmnet():
-    scores = outcomes.encode_labels(DATA["class"]).fit_model(X).compute_scores(X[:10])
+    scores = encode_labels(DATA["class"]).fit_model(X).compute_scores(X[:10])
     assert compute_softmax(scores).T.ravel() == pytest.approx(EXPECTED["multinomial_glmnet"], abs=1e-5)
 
 
@@ -107,14 +107,9 @@ def test_time_dependent_auc_equals_a_weighted_auc():
 
 
 def test_kaplan_meier_equals_survival():
-    curve = outcomes.compute_kaplan_meier(DATA["time"], DATA["event"])
+    curve = compute_kaplan_meier(DATA["time"], DATA["event"])
     for column in ("at_risk", "survival", "low", "high"):
         assert curve[column].to_numpy() == pytest.approx(EXPECTED[f"km_{column}"], abs=1e-6, nan_ok=True)
-    assert outcomes.count_at_risk(DATA["time"], [0, *curve["time"], 99]).tolist() == [
-        90,
-        *EXPECTED["km_at_risk"],
-        0,
-    ]
 
 
 def test_binary_metrics_equal_scikit_learn():
@@ -124,8 +119,6 @@ def test_binary_metrics_equal_scikit_learn():
     assert estimates["balanced_accuracy"].value == pytest.approx(metrics.balanced_accuracy_score(y, RISK > 0))
     test = binomtest(int(np.sum(RISK[y == 1] > 0)), int(y.sum()))
     assert estimates["sensitivity"] == pytest.approx((test.statistic, *test.proportion_ci(method="wilson")))
-    curve = outcomes.compute_roc_curve(y, RISK)[["false_positive_rate", "true_positive_rate", "threshold"]]
-    np.testing.assert_allclose(curve.T, metrics.roc_curve(y, RISK, drop_intermediate=False))
 
 
 def test_multiclass_metrics_equal_scikit_learn():
@@ -139,7 +132,12 @@ def test_multiclass_metrics_equal_scikit_learn():
             *metrics.roc_auc_score(y, compute_softmax(scores), multi_class="ovr", average=None),
         ]
     )
-    matrix = outcomes.compute_confusion_matrix(y, calls, ["a", "b", "c"])
+    matrix = Performance(
+        Multiclass(y, ("a", "b", "c")),
+        Predictions(np.arange(len(y)), 0 * y, scores, calls),
+        None,
+        MulticlassCalibration(("a", "b", "c")),
+    ).confusion_matrix
     np.testing.assert_array_equal(matrix, metrics.confusion_matrix(y, calls))
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import genesel as gs
-from genesel.outcomes import encode_labels
+from genesel.outcomes.labels import encode_labels
 
 TIME = np.arange(1.0, 13)
 EVENT = np.arange(12) % 2
@@ -59,7 +59,7 @@ def test_ambiguous_events_need_positive(event, positive):
         (lambda: gs.Survival(TIME, [*EVENT[1:], "[Not Available]"]), "event is missing for the samples 11"),
         (lambda: gs.Survival(pd.Series(TIME), pd.Series(EVENT, TIME)), "same sample ids"),
         (lambda: gs.Continuous([1, None, 3]), "missing for the samples 1"),
-        (lambda: gs.Continuous(["1", "3 mg"]), "'3 mg'"),
+        (lambda: gs.Continuous(["1 g", "3 mg"]), "one unit"),
         (lambda: gs.Continuous([1, np.inf]), "finite"),
         (lambda: gs.Continuous([2, 2, 2]), "constant"),
         (lambda: gs.Continuous(np.eye(3)), "one value for each sample"),

@@ -9,15 +9,9 @@ from pydantic import TypeAdapter
 from scipy.special import expit
 
 import genesel as gs
-from genesel.outcomes import (
-    Binary,
-    BinaryCalibration,
-    Calibration,
-    Multiclass,
-    Predictions,
-    SampleStructure,
-    encode_labels,
-)
+from genesel.outcomes import Binary, Multiclass, Predictions, SampleStructure
+from genesel.outcomes.calibration import AnyCalibration, BinaryCalibration
+from genesel.outcomes.labels import encode_labels
 
 OUTCOMES = {
     "binary": lambda latent: encode_labels(pd.Series(latent > 0)),
@@ -100,7 +94,7 @@ def test_differences_between_strata_are_not_signal(make_outcome, stratum_count):
     for name, estimate in outcome.estimate_metrics(predictions, structure).items():
         if "auc" in name or name in (outcome.primary_metric, "spearman"):
             assert estimate.value == pytest.approx(outcome.chance_levels[name]), name
-    assert getattr(outcome.fit_calibration(predictions, structure), "slope", 0) < 0.05
+    assert outcome.kind == "continuous" or outcome.fit_calibration(predictions, structure).slope < 0.05
 
 
 @for_each_outcome
@@ -151,7 +145,10 @@ def test_calibration_survives_json_and_keeps_the_calls(make_outcome):
     latent = np.random.default_rng(0).normal(size=40)
     outcome = make_outcome(latent)
     predictions = make_predictions(outcome, latent[:, None])
-    calibration, adapter = outcome.fit_calibration(predictions), TypeAdapter(Calibration)
+    calibration, adapter = (
+        outcome.fit_calibration(predictions, SampleStructure(np.arange(40))),
+        TypeAdapter(AnyCalibration),
+    )
     assert adapter.validate_json(adapter.dump_json(calibration)) == calibration
     frame = calibration.apply(predictions.scores)
     assert np.isfinite(frame["score"]).all()
@@ -165,7 +162,8 @@ def test_binary_calibration_is_logistic_and_finite_under_separation():
     assert BinaryCalibration(("a", "b")).apply(scores)["score"].to_numpy() == pytest.approx(expit(scores))
     outcome = Binary((scores > 0).astype(int))
     calibration = outcome.fit_calibration(
-        Predictions(np.arange(20), np.zeros(20, int), np.sign(scores), outcome.codes)
+        Predictions(np.arange(20), np.zeros(20, int), np.sign(scores), outcome.codes),
+        SampleStructure(np.arange(20)),
     )
     assert 0.85 < calibration.apply(np.ones(1))["score"][0] < 0.99
 
@@ -178,5 +176,7 @@ def test_calibration_recovers_the_true_slope(kind):
     outcome = OUTCOMES[kind](0.7 * scores + noise)
     if kind == "survival":
         outcome = gs.Survival(outcome.time, np.ones(4000))
-    calibration = outcome.fit_calibration(Predictions(indices, 0 * indices, scores, scores > 0))
+    calibration = outcome.fit_calibration(
+        Predictions(indices, 0 * indices, scores, scores > 0), SampleStructure(indices)
+    )
     assert calibration.slope == pytest.approx(0.7, abs=0.07)

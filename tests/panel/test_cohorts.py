@@ -98,7 +98,7 @@ def test_incompatible_studies_are_refused(cohorts, simulate_cohort):
     cases = {
         "two or more": [first],
         "same class names": [first, gs.Study(second.raw, np.array(["normal", "adenoma"])[second.y])],
-        "one outcome": [first, simulate_cohort("survival")],
+        "A binary outcome is needed": [first, simulate_cohort("survival")],
         "share 0 genes": [first, gs.Study(second.raw.add_prefix("other"), get_labels(second))],
     }
     for message, studies in cases.items():

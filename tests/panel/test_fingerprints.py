@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from genesel.design.fingerprints import Fingerprints
+from genesel.design.duplicates import Fingerprints
 
 
 def count_matches(known, new):

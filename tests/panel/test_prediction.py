@@ -7,7 +7,8 @@ from sklearn.model_selection import PredefinedSplit
 
 import genesel as gs
 from genesel.knowledge import snapshot
-from genesel.pipeline import Pipeline
+from genesel.panel.training import extract_fields
+from genesel.pipeline.fitting import Pipeline
 from genesel.simulation import simulate
 
 SYMBOLS = snapshot.load_genes()["symbol"].tolist()[:1500]
@@ -47,13 +48,13 @@ def test_saved_panel_scores_as_a_fold_does(kind, simulate_cohort, tmp_path):
     study = gs.Study(raw, study.outcome, "none", covariates=covariates, recipe=study.recipe)
     fitted = Pipeline.build(study, "stable", 15, as_panel=True).fit(np.arange(70))[0]
     calibration = gs.Panel.fit(study).calibration
-    gs.Panel.from_pipeline(study, fitted, calibration).save(tmp_path / "panel.json")
+    gs.Panel(**extract_fields(study, fitted, calibration)).save(tmp_path / "panel.json")
     result = gs.Panel.load(tmp_path / "panel.json").predict(study[70:])
     expected = calibration.apply(fitted.predict(np.arange(70, 100))[0])
     is_called = (result["note"] == "").to_numpy()
     assert is_called.mean() > 0.8
     assert result["score"][is_called].tolist() == pytest.approx(expected["score"][is_called].tolist())
-    assert "Missing covariate values" in result.attrs["notes"][0]
+    assert "Missing covariate values" in result.attrs["notes"][-1]
 
 
 @pytest.mark.parametrize("transform", ["ct", "proteins"])

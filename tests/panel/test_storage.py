@@ -20,6 +20,15 @@ def load_edited(name, edit, directory):
     return gs.Panel.load(directory / "panel.json")
 
 
+def contains(new, old):
+    """Whether every value of the JSON document `old` is in `new`."""
+    if isinstance(old, dict):
+        return all(contains(new[key], value) for key, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(contains, new, old, strict=False))
+    return new == old
+
+
 def test_version_1_panel_scores_by_its_documented_formula():
     panel = gs.Panel.load(STORED / "panel-v1.json")
     # The references give a size factor of 100, so the linear predictor is 2 asinh(3) - asinh(1) - 1.
@@ -33,10 +42,8 @@ def test_migration_keeps_every_value_of_version_1(suffix, tmp_path):
     stored = STORED / f"panel-v1{suffix}.json"
     gs.Panel.load(stored).save(tmp_path / "panel.json")
     old, new = (json.loads(path.read_text()) for path in (stored, tmp_path / "panel.json"))
-    assert (old.pop("version"), new["version"]) == (1, 2)
-    assert all(a.items() <= b.items() for a, b in zip(old.pop("genes"), new["genes"], strict=True))
-    assert old.pop("limits").items() <= new["limits"].items()
-    assert old == {key: new[key] for key in old}
+    assert (old.pop("version"), new["version"]) == (1, 3)
+    assert contains(new, old)
     assert len(gs.Panel.load(tmp_path / "panel.json").genes) == len(new["genes"])
 
 
@@ -47,7 +54,8 @@ def test_stored_version_2_panel_opens_whole_and_scores_by_its_documented_formula
     stored = STORED / f"panel-v2-{kind}.json"
     panel, document = gs.Panel.load(stored), json.loads(stored.read_text())
     panel.save(tmp_path / "panel.json")
-    assert json.loads((tmp_path / "panel.json").read_text()) == document
+    saved = json.loads((tmp_path / "panel.json").read_text())
+    assert contains(saved, {key: document[key] for key in document.keys() - {"version", "checksum"}})
 
     study = simulate_cohort(kind, 20, seed=7, has_covariates=True)
     raw, stage = study.raw, study.covariates["stage"]
@@ -67,13 +75,13 @@ def test_stored_version_2_panel_opens_whole_and_scores_by_its_documented_formula
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda d: d.update(version=3), "upgrade genesel"),
+        (lambda d: d.update(version=4), "upgrade genesel"),
         (lambda d: d.update(format="other"), "'format'"),
-        (lambda d: d.pop("intercept"), "lacks 'intercept'"),
-        (lambda d: d.update(limits=None), "'limits' must be a JSON object"),
+        (lambda d: d.pop("intercept"), "'intercept' is missing"),
+        (lambda d: d.update(limits=None), "'limits'.*mapping"),
         (lambda d: d["limits"].update(distance=None), "'limits.distance'"),
-        (lambda d: d["genes"][0].update(weight=None), "'genes.0.weight' must hold finite numbers"),
-        (lambda d: d["genes"][0].update(sd=float("nan")), "'genes.0.sd'"),
+        (lambda d: d["genes"][0].update(weight=None), "'weight' must hold finite numbers"),
+        (lambda d: d["genes"][0].update(sd=float("nan")), "'sd' must"),
         (lambda d: d["genes"].pop(0), "no longer fits its genes"),
         (lambda d: d["genes"].append(d["genes"][0]), "repeats a feature"),
         (lambda d: d.update(genes=[]), "'genes'"),

@@ -104,9 +104,9 @@ def test_classes_are_matched_by_name(panel, simulate_cohort):
     assert panel.validate(rebuild_study(study, classes=("tumour", "normal"))).summary.equals(expected)
     renamed = rebuild_study(study, labels=np.array(["Normal", "cancer"])[study.y])
     assert panel.validate(renamed, classes={"cancer": "tumour"}).summary.equals(expected)
-    with pytest.raises(gs.InputError, match="classes cancer are not among the panel's"):
+    with pytest.raises(gs.InputError, match="classes cancer are not among normal, tumour"):
         panel.validate(renamed)
-    with pytest.raises(gs.InputError, match="predicts a binary outcome"):
+    with pytest.raises(gs.InputError, match="A binary outcome is needed"):
         panel.validate(simulate_cohort("survival"))
 
 

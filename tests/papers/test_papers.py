@@ -10,8 +10,7 @@ from sklearn.svm import SVC
 
 import genesel as gs
 from genesel.methods import MOHAMMADI
-from genesel.papers import published
-from genesel.papers.variants import CHEN_AS_PRINTED
+from genesel.papers import CHEN_METHODS, read_published
 
 pytestmark = pytest.mark.real_data
 load = cache(gs.load)
@@ -57,12 +56,12 @@ def test_svst_finds_chens_support_vectors():
     [
         ("leukemia", "svst"),
         ("leukemia", "snr"),
-        *((d, n) for d in ("leukemia", "prostate") for n in CHEN_AS_PRINTED),
+        *((d, n) for d in ("leukemia", "prostate") for n in CHEN_METHODS if "printed" in n),
     ],
 )
 def test_chens_genes_come_in_printed_order_within_the_top_25(dataset, name):
-    study, printed = load(dataset), published.table("chen_genes", dataset)
-    method = CHEN_AS_PRINTED[name]() if name in CHEN_AS_PRINTED else gs.selector(name)
+    study, printed = load(dataset), read_published("chen_genes", dataset)
+    method = gs.selector(name) if CHEN_METHODS[name] == name else CHEN_METHODS[name]()
     ranks = pd.Series(method.fit(study.X, study.y).ranking_, study.X.columns)[
         printed["probe"][printed["method"] == name.split()[0]]
     ]

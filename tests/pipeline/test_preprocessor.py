@@ -7,7 +7,7 @@ from helpers import OUTCOME_KINDS, make_study
 from scipy.stats import ttest_rel
 
 import genesel as gs
-from genesel.pipeline import Pipeline
+from genesel.pipeline.fitting import Pipeline
 from genesel.ranking import ranked_genes
 
 

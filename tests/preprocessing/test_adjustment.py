@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from genesel import InputError
-from genesel._utils.blocks import center_blocks
-from genesel.preprocessing import adjustment
+from genesel._utils.arrays import center_blocks, compute_basis, remove_components
+from genesel.preprocessing.covariates import encode_covariates, infer_covariates, parse_covariate
 from genesel.preprocessing.filters import find_variable_features
 
 AGE = np.random.default_rng(0).integers(30, 90, 40)
@@ -14,7 +14,7 @@ AGE = np.random.default_rng(0).integers(30, 90, 40)
 
 def encode(**columns):
     frame = pd.DataFrame(columns)
-    return adjustment.encode_covariates(adjustment.infer_covariates(frame), frame)
+    return encode_covariates(infer_covariates(frame.apply(parse_covariate)), frame)
 
 
 def test_text_numbers_levels_and_missing_values_are_encoded():
@@ -30,7 +30,7 @@ def test_text_numbers_levels_and_missing_values_are_encoded():
         ({"sex": ["f", "m"] * 20, "is_male": [0, 1] * 20}, "'is_male' is collinear"),
         ({"sex": ["f"] * 40}, "'sex' is constant"),
         ({"patient": [f"p{index}" for index in range(40)]}, "39 parameters, too many"),
-        ({"age": [*AGE[:-1], ">89"]}, "'>89' for the sample 39, but must be a number"),
+        ({"age": [*AGE[:-1], "4O"]}, r"must hold numbers.*'4O' \(sample 39"),
     ],
 )
 def test_unusable_covariates_are_named(columns, message):
@@ -45,7 +45,7 @@ def test_adjusted_values_are_least_squares_residuals(seed):
     blocks, covariates = rng.integers(0, 4, 40), rng.normal(size=(40, 2)) * [1, 1e6]
     covariates = np.column_stack([covariates, blocks == 1])  # the last is collinear with the blocks
     centered = center_blocks(values, rows, blocks)
-    adjusted = adjustment.remove_components(centered, rows, adjustment.compute_basis(covariates, blocks))
+    adjusted = remove_components(centered, rows, compute_basis(covariates, blocks))
     design = np.column_stack([np.eye(4)[blocks], covariates[:, :2]])
     expected = values[rows] - design @ np.linalg.lstsq(design, values[rows])[0]
     np.testing.assert_allclose(adjusted[rows], expected, atol=1e-7)

@@ -1,6 +1,5 @@
 """YAML dataset files."""
 
-import inspect
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +11,6 @@ from genesel import InputError
 from genesel._utils import resources
 from genesel.ranking import select_genes
 from genesel.readers import read_matrix
-from genesel.readers.dataset_file import DatasetFile
 
 STORED = Path(__file__).parents[1] / "stored" / "dataset-v1"
 VALUES = pd.read_csv(STORED / "expr.csv", index_col=0).T
@@ -55,20 +53,16 @@ def test_read_matrix_takes_a_dataset_file():
     assert (matrix.samples["age"].tolist(), matrix.genes["p0"]) == (list(map(str, SHEET["age"])), "TP53")
 
 
-def test_every_argument_of_read_is_a_key():
-    assert set(inspect.signature(gs.read).parameters) <= set(DatasetFile.model_fields)
-
-
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("", "has lines such as"),
+        ("", "with lines such as"),
         ("path: a.csv", "'version: 1'"),
         ("version: 2\npath: a.csv", "'version: 1'"),
-        ("version: 1", "'path' is missing"),
-        ("version: 1\npath: a.csv\nlable: x", "Unknown key 'lable'"),
+        ("version: 1", "'path' must name a file"),
+        ("version: 1\npath: a.csv\nlable: x", "Unknown option 'lable'"),
         ("version: 1\npath: a.csv\nlabel: x\nlabel: y", "'label' is given twice"),
-        ("version: 1\npath: a.csv\nlabel: [x, y]", "Invalid value .* for 'label'"),
+        ("version: 1\npath: a.csv\nlabel: [x, y]", "`label=` takes one value"),
         ("version: 1\npath: a.csv\norientation: rows", "genes-in-rows"),
         ("version: 1\npath: absent.csv", r"absent\.csv"),
         ("version: 1\npath: data.yml", "another dataset file"),

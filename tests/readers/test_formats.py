@@ -11,7 +11,8 @@ from scipy.sparse import csr_matrix
 
 import genesel as gs
 from genesel import InputError
-from genesel.readers import read_cls, read_matrix, source
+from genesel.readers import read_matrix, source
+from genesel.readers.genepattern import read_cls
 
 
 def make_table(seed):

@@ -66,15 +66,15 @@ def test_several_batch_columns_and_none(logs, sheet):
         ({"label": "subtype"}, r"too rare: c\b.*`positive=`"),
         ({"time": "months"}, "both `time=` and `event=`"),
         ({"label": "status", "continuous": "months"}, "Got `label='status'` and `continuous='months'`"),
-        ({"continuous": "status"}, r"must hold numbers.*'case' \(S01\)"),
+        ({"continuous": "status"}, r"must hold numbers.*'case' \(sample S01\)"),
         ({"continuous": "months", "positive": "case"}, "need `label=`"),
         ({"time": "months", "event": "coded"}, "`positive="),
         ({"label": "status", "covariates": ["status"]}, "holds the outcome"),
-        ({"label": "status", "covariates": ["age"]}, r"'>89' \(S12\)"),
+        ({"label": "status", "covariates": ["age"]}, r"'old' \(sample S12\)"),
         ({"label": "status", "covariates": ["stage"]}, "`covariates='stage'` is not among"),
     ],
 )
 def test_errors_name_the_argument(logs, sheet, options, message):
-    columns = {"subtype": ["a", "b"] * 5 + ["c"] * 2, "age": [*range(60, 71), ">89"], "coded": [1, 2] * 6}
+    columns = {"subtype": ["a", "b"] * 5 + ["c"] * 2, "age": [*range(60, 71), "old"], "coded": [1, 2] * 6}
     with pytest.raises(InputError, match=message):
         gs.read(logs, pd.DataFrame(columns, sheet.index).assign(months=MONTHS, **sheet), **options)

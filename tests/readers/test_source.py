@@ -11,7 +11,8 @@ import pytest
 
 import genesel as gs
 from genesel import InputError
-from genesel.readers import read_matrix, read_table, source
+from genesel.readers import read_matrix, source
+from genesel.readers.text import read_table
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

@@ -12,7 +12,8 @@ import pytest
 
 import genesel as gs
 from genesel import InputError
-from genesel.readers import read_matrix, read_table, source
+from genesel.readers import read_matrix, source
+from genesel.readers.text import read_table
 
 GENES = ["TP53", "MYC", "ZYX", "CST3", "HPN"]
 CLEAN = pd.DataFrame(

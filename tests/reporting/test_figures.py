@@ -1,5 +1,6 @@
 import io
 import warnings
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -11,7 +12,11 @@ from sklearn.metrics import roc_auc_score, roc_curve
 
 import genesel as gs
 from genesel.outcomes import Binary, Predictions, SampleStructure
+from genesel.outcomes.calibration import BinaryCalibration
 from genesel.reporting import figures, theme
+from genesel.reporting.figures.performance import plot_kaplan_meier
+from genesel.validation.performance import Performance, compute_calibration_bins, compute_roc_band
+from genesel.validation.permutation import PermutationTest
 
 
 def make_predictions(y, scores, fold_count=1):
@@ -27,7 +32,7 @@ def compute_area(curve):
 def test_the_roc_curve_of_one_model_equals_scikit_learns():
     y = np.arange(60) % 3 == 0
     scores = np.random.default_rng(0).normal(size=60) + y
-    curve = figures.compute_roc_band(y, make_predictions(y, scores), SampleStructure(np.arange(60)))
+    curve = compute_roc_band(y, make_predictions(y, scores), SampleStructure(np.arange(60)), True)
     false_rates, true_rates, _ = roc_curve(y, scores)
     expected = [true_rates[false_rates <= rate + 1e-9].max() for rate in curve["false_positive_rate"]]
     np.testing.assert_allclose(curve["true_positive_rate"], expected, atol=1e-9)
@@ -46,7 +51,7 @@ def test_the_roc_area_equals_the_outcomes_auc(design):
         np.arange(70) % (35 if design == "subjects" else 70), batches if design == "batches" else None
     )
     expected = Binary(y).estimate_metrics(predictions, structure)["auc"].value
-    assert compute_area(figures.compute_roc_band(y, predictions, structure)) == pytest.approx(
+    assert compute_area(compute_roc_band(y, predictions, structure, True)) == pytest.approx(
         expected, abs=0.003
     )
 
@@ -57,7 +62,7 @@ def test_the_roc_band_covers_the_true_curve(sample_count, prevalence):
     is_covered = []
     for _ in range(60):
         predictions = make_predictions(y, rng.normal(size=sample_count) + y)
-        band = figures.compute_roc_band(
+        band = compute_roc_band(
             y, predictions, SampleStructure(np.arange(sample_count)), cross_validated=False
         ).iloc[20:200:40]
         expected = norm.cdf(1 + norm.ppf(band["false_positive_rate"]))
@@ -70,17 +75,19 @@ def test_calibration_weights_the_classes_equally_and_counts_subjects_once():
     rng = np.random.default_rng(3)
     y = rng.random(20_000) < 0.15
     probabilities = 1 / (1 + np.exp(-(rng.normal(size=len(y)) + y - 0.5)))  # exact at a prevalence of 50%
-    bins = figures.compute_calibration_bins(y, probabilities, y)
+    bins = compute_calibration_bins(y, probabilities, y.astype(int), np.arange(len(y)), True)
     np.testing.assert_allclose(bins["observed"], bins["predicted"], atol=0.04)
-    repeated = figures.compute_calibration_bins(
-        *(np.tile(values, 3) for values in (y, probabilities, y, np.arange(len(y))))
+    repeated = compute_calibration_bins(
+        *(np.tile(values, 3) for values in (y, probabilities, y.astype(int), np.arange(len(y)))), True
     )
     np.testing.assert_allclose(repeated, bins, atol=1e-3)
 
 
 def test_kaplan_meier_shows_each_groups_curve_and_numbers_at_risk():
     time, event = [1, 2, 3, 4, 2, 4, 5, 5], [1, 0, 1, 1, 0, 1, 0, 0]
-    (axes,) = figures.plot_kaplan_meier(time, event, ["high risk"] * 4 + ["low risk"] * 4).axes
+    samples = pd.DataFrame({"time": time, "event": event, "call": ["high risk"] * 4 + ["low risk"] * 4})
+    performance = SimpleNamespace(samples=samples, outcome=SimpleNamespace(name="Time"))
+    (axes,) = plot_kaplan_meier(performance, *figures.create_axes()[1]).axes
     curves = {line.get_label(): list(line.get_ydata()) for line in axes.lines}
     assert curves["high risk"] == pytest.approx([1, 0.75, 0.75, 0.375, 0])
     assert curves["low risk"] == pytest.approx([1, 1, 2 / 3, 2 / 3])
@@ -89,7 +96,9 @@ def test_kaplan_meier_shows_each_groups_curve_and_numbers_at_risk():
 
 
 def test_the_confusion_matrix_has_true_classes_in_rows():
-    (axes,) = figures.plot_confusion_matrix(pd.DataFrame([[5, 1], [2, 7]], ["a", "b"], ["a", "b"])).axes
+    y, scores = np.repeat([0, 0, 1, 1], [5, 1, 2, 7]), np.repeat([-1.0, 1, -1, 1], [5, 1, 2, 7])
+    performance = Performance(Binary(y), make_predictions(y, scores), None, BinaryCalibration(("a", "b")))
+    (axes,) = figures.plot_confusion_matrix(performance, *figures.create_axes()[1]).axes
     assert {text.get_position(): text.get_text() for text in axes.texts}[(1, 0)] == "1"
     assert (axes.get_ylabel(), axes.yaxis_inverted()) == ("True class", True)
 
@@ -99,7 +108,7 @@ def test_a_forest_plot_draws_every_interval():
         {"gene": np.repeat(["A", "B"], 12), "cohort": [*"abcdefghijkl"] * 2, "effect": range(24)}
     )
     table = table.assign(effect_low=table["effect"] - 1, effect_high=table["effect"] + 2)
-    figure = figures.plot_forest(table, "effect", "gene", series="cohort")
+    figure = figures.plot_estimates(table, "effect", rows="gene", series="cohort")
     segments = np.array(figure.axes[0].collections[0].get_segments())
     np.testing.assert_array_equal(segments[:, :, 0], table[["effect_low", "effect_high"]])
     np.testing.assert_array_equal(segments[:, 0, 1].round(), np.repeat([0, 1], 12))
@@ -108,7 +117,7 @@ def test_a_forest_plot_draws_every_interval():
 
 @pytest.mark.parametrize("null", [np.full(19, 0.5), np.arange(40) % 7 / 20, np.linspace(-3, 0.1, 199) ** 3])
 def test_the_histogram_contains_every_permutation_and_the_observed_value(null):
-    (axes,) = figures.plot_permutations(null, 0.9, "r2").axes
+    (axes,) = PermutationTest(0.05, 0.9, 0, null, "r2").plot().axes
     assert axes.patches[0].get_data().values.sum() == len(null)
     assert axes.get_xlim()[0] <= null.min() < 0.9 < axes.get_xlim()[1]
     assert axes.get_xlabel() == "R²"
@@ -125,7 +134,11 @@ def test_principal_components_equal_scikit_learns():
 def test_a_volcano_cloud_is_rasterised_and_the_panel_is_labelled():
     effects = pd.Series(np.random.default_rng(5).normal(size=20_000)).rename(index=str)
     p_values, panel = np.exp(-(effects**2)), pd.DataFrame({"symbol": ["TP53"]}, ["7"])
-    svg = theme.to_png_and_svg(figures.plot_volcano(effects, p_values, p_values < 1e-3, panel, "Effect"))[1]
+    svg = theme.to_png_and_svg(
+        figures.plot_volcano(
+            pd.DataFrame({"slope": effects, "p_value": p_values, "fdr": 50 * p_values}), "slope", panel
+        )
+    )[1]
     assert len(svg) < 150_000
     assert "TP53" in ElementTree.fromstring(svg).itertext()
 
@@ -145,9 +158,3 @@ def test_names_stay_text_and_inside_the_figure(plot):
     assert (
         min(bounds.x0, bounds.y0, figure.get_figwidth() - bounds.x1, figure.get_figheight() - bounds.y1) >= 0
     )
-
-
-def test_relevance_bars_have_the_known_counts_in_order():
-    columns = {"known": [6, 2], "expected": [4.0, 3.0], "expected_unstratified": 1.0, "p_value": 0.5}
-    axes = figures.plot_relevance(pd.DataFrame(columns, ["svst", "snr"])).axes[0]
-    assert [(bar.get_center()[1], bar.get_width()) for bar in axes.patches] == [(0, 6), (1, 2)]

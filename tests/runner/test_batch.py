@@ -17,7 +17,8 @@ from notebook_tools import read_files, replace_bundled_notebooks, write_notebook
 from genesel._utils import resources
 from genesel._utils.errors import InputError
 from genesel.reporting import store
-from genesel.runner import NotebookError, batch, fingerprints, kernel
+from genesel.runner import NotebookError, batch, kernel
+from genesel.runner.notebook import Checksums
 from genesel.runner.plan import read_plan
 
 PARAMETERS = "dataset = 'leukemia38'\nseed = 7\nfile = None\ncode = ''"
@@ -121,16 +122,16 @@ def test_each_kind_of_change_makes_a_report_stale(tmp_path, monkeypatch):
         Path(file).parent.mkdir(exist_ok=True)
         Path(file).write_text("1")
     monkeypatch.setattr("genesel.__file__", str(tmp_path / "package/__init__.py"))
-    monkeypatch.setattr(fingerprints, "get_bundled_path", tmp_path.joinpath)
+    monkeypatch.setattr("genesel.runner.notebook.get_bundled_path", tmp_path.joinpath)
     name, row = next(iter(resources.load_registry().items()))  # an input that is not on this machine
     (job,) = read_plan(write_own_plan(a={"file": "named.csv"}))
     record = {"inputs": {name: row["sha256"]}}
     store.publish(
-        Path("o"), {"t.tsv": b"1"}, record | {"fingerprint": fingerprints.Fingerprints(tmp_path).compute(job)}
+        Path("o"), {"t.tsv": b"1"}, record | {"fingerprint": Checksums(tmp_path).compute_fingerprint(job)}
     )
 
     def is_current():
-        return fingerprints.Fingerprints(tmp_path).is_current(*read_plan(Path("mine.yml")), Path("o"))
+        return Checksums(tmp_path).is_current(*read_plan(Path("mine.yml")), Path("o"))
 
     for file in map(Path, ("package/__init__.py", "data/table.tsv", "named.csv", "own.ipynb", "o/t.tsv")):
         assert is_current()
@@ -256,7 +257,7 @@ def test_one_notebook_into_a_users_directory(notebooks, tmp_path, capsys):
     assert batch.run_notebook("analyze", parameters, "o") == (Path("o/index.html"), "")
     assert capsys.readouterr().err.endswith("\nPass --batch.\n")
     original_files = read_files(Path("o"))
-    assert b"<pre>expr.csv\nPass --group.\n" in original_files["index.html"]
+    assert b"<pre>expr.csv\n" in original_files["index.html"]
     assert bytes(tmp_path) not in original_files["index.html"]
     with pytest.raises(InputError, match=r"^[^\n]*missing\.csv[^\n]*$"):
         batch.run_notebook("analyze", parameters | {"file": "missing.csv"}, "o")
@@ -300,16 +301,17 @@ def test_a_change_in_a_dataset_file_or_its_files_makes_a_report_stale(tmp_path, 
     sheet = tmp_path / "elsewhere/samples.csv"
     Path("cohort/liver.yml").write_text(f"version: 1\nexpression: data/expr.csv\nlabels: {sheet}\n")
     (job,) = read_plan(write_plan(tmp_path / "p.yml", {"notebook": "own", "datasets": ["cohort/liver.yml"]}))
-    checker = fingerprints.Fingerprints(tmp_path)
+    checker = Checksums(tmp_path)
     inputs = {"samples.csv": resources.compute_checksum(sheet)}  # its directory is redacted
-    store.publish(Path("o"), {}, {"inputs": inputs, "fingerprint": checker.compute(job)})
+    store.publish(Path("o"), {}, {"inputs": inputs, "fingerprint": checker.compute_fingerprint(job)})
     assert checker.is_current(job, Path("o"))
     Path(changed).write_text(Path(changed).read_text() + "\n")
     assert not checker.is_current(job, Path("o"))
 
 
-def test_a_report_directory_of_commit_9c07d4b_is_rerun_in_place():
-    shutil.copytree(Path(__file__).parents[1] / "stored/report-9c07d4b", "old")
+@pytest.mark.parametrize("commit", ["9c07d4b", "bee0b03"])
+def test_a_released_report_directory_is_rerun_in_place(commit):
+    shutil.copytree(Path(__file__).parents[1] / f"stored/report-{commit}", "old")
     directory = Path("old/reports/survey/leukemia38")
     (directory / "notes.txt").write_text("mine")
     write_plan(Path("old/plan.yml"), {"notebook": "survey", "parameters": {"score": 2}})

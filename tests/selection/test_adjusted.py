@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from helpers import OUTCOME_KINDS
 
+from genesel._utils.arrays import compute_basis, make_read_only
 from genesel.methods import METHODS, get_method_names
-from genesel.preprocessing.adjustment import compute_basis
 from genesel.selection.adjusted import AdjustedData
-from genesel.selection.training import TrainingData, make_read_only
+from genesel.selection.training import TrainingData
 from genesel.simulation import simulate_outcome
 
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import genesel as gs
+from genesel._utils.arrays import make_read_only
 from genesel.ranking import select_genes
 from genesel.selection import moments
-from genesel.selection.training import make_read_only
 from genesel.simulation import simulate
 from genesel.validation import permutation
 
@@ -19,7 +19,7 @@ def test_pooled_groups_have_numpys_moments(seed, monkeypatch):
     X[1:, :50] = rng.normal(size=50)  # constant, but for a row that is in no group
     groups = [rng.choice(np.arange(1, 40), size, replace=False) for size in (0, 1, 30, 7, 0, 22)]
     class_groups = np.array([rng.permutation([0, 1, 2]), rng.permutation([3, 4, 5])])
-    pooled = moments.Tally(make_read_only(X), groups).moments(class_groups)
+    pooled = moments.GroupMoments(make_read_only(X), groups).moments(class_groups)
     for label, indices in enumerate(class_groups):
         values = X[np.concatenate([groups[n] for n in indices])]
         assert pooled.sizes[label] == len(values)

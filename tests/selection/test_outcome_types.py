@@ -5,15 +5,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
 from sklearn.feature_selection import f_classif, r_regression
 from sklearn.linear_model import lars_path
 from sklearn.preprocessing import scale
 
 import genesel as gs
+from genesel._utils.arrays import make_read_only
 from genesel.methods import METHODS
 from genesel.outcomes import Binary, Multiclass
-from genesel.selection.training import ALL_OUTCOMES, TrainingData, make_read_only
+from genesel.selection.training import ALL_OUTCOMES, TrainingData
 
 GENERAL_METHODS = ["stable", "univariate", "lasso"]
 
@@ -131,8 +131,7 @@ def test_small_inputs_with_a_gene_equal_to_the_outcome(name, kind, gene_count):
     assert fitted.ranking_[-2] <= 3 and fitted.ranking_[-1] == gene_count + 2
 
 
-def test_an_outcome_is_joined_to_the_samples_by_id():
+def test_an_outcome_in_another_order_is_refused():
     X, outcome = simulate_markers("continuous")
-    reversed_values = pd.Series(outcome.values, X.index)[::-1]
-    scores = gs.selector("univariate").fit(X, gs.Continuous(reversed_values)).scores_
-    assert scores[0] == pytest.approx(stats.pearsonr(X["g0"], outcome.values).statistic)
+    with pytest.raises(gs.InputError, match=r"y\.loc\[X\.index\]"):
+        gs.selector("univariate").fit(X, gs.Continuous(pd.Series(outcome.values, X.index)[::-1]))

@@ -10,8 +10,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 import genesel as gs
 from genesel.outcomes import Binary
-from genesel.selection.overlap import compute_overlap
-from genesel.selection.rfgs import find_roots
+from genesel.selection.overlap import compute_overlap, find_roots
 from genesel.selection.training import TrainingData
 
 

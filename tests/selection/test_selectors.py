@@ -36,7 +36,8 @@ def test_order_of_samples_and_genes_changes_no_ranking(name, tied, planted):
     X = (X.round() if tied else X).assign(copy=lambda frame: frame["g00002"], constant=0.3)
     permuted = X.sample(frac=1, random_state=1).sample(frac=1, axis=1, random_state=2)
     first, second = (
-        pd.Series(gs.selector(name, 10).fit(part, y).ranking_, part.columns) for part in (X, permuted)
+        pd.Series(gs.selector(name, 10).fit(part, y[part.index]).ranking_, part.columns)
+        for part in (X, permuted)
     )
     assert first.to_dict() == second.to_dict()
     assert sorted(first) == list(range(1, 123))
@@ -94,7 +95,7 @@ def test_lasso_has_the_active_set_of_scikit_learns_path(seed, count, planted):
         (lambda X, y: gs.selector("snr", 0).fit(X, y), "n_genes must be"),
         (lambda X, y: gs.selector("svst", C=-1).fit(X, y), "C must be"),
         (lambda X, y: gs.selector("snr").fit(X, np.arange(40) % 3), "3 class"),
-        (lambda X, y: gs.selector("snr").fit(X, y.reset_index(drop=True)), "lack the samples s000"),
+        (lambda X, y: gs.selector("snr").fit(X, y.reset_index(drop=True)), "X has the samples s000"),
     ],
 )
 def test_invalid_input_raises_an_input_error(call, message, planted):

@@ -7,16 +7,16 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import genesel as gs
+from genesel._utils.arrays import make_read_only
 from genesel._utils.errors import InputError
 from genesel.outcomes import Binary
 from genesel.selection import forward
-from genesel.selection.estimators import Stable
-from genesel.selection.training import TrainingData, make_read_only
+from genesel.selection.training import TrainingData
 from genesel.simulation import simulate
 
 
 def select_genes(X, y, n_genes=15):
-    return list(Stable(n_genes=n_genes).fit(X, y).table().index)
+    return list(gs.selector("stable", n_genes=n_genes).fit(X, y).table().index)
 
 
 def compute_welch_t(X, y):
@@ -67,7 +67,9 @@ def test_shrinkage_follows_the_markers_variance_and_the_panel_matches_its_defini
 ):
     monkeypatch.setattr(forward, "MIN_FIRST_DEVIANCE", np.inf)  # disables the multivariate step
     X, y = (part.to_numpy() for part in simulate_scaled_markers(scale, shift=1.5, prevalence=0.3))
-    fitted = Stable().fit(X, y)
+    fitted = gs.selector(
+        "stable",
+    ).fit(X, y)
     differences = np.abs(X[y == 1].mean(0) - X[y == 0].mean(0))
     pooling = 0 if shrinkage else 40 / (40 + y.sum())
     errors = compute_standard_errors(X, y, pooling)
@@ -111,7 +113,11 @@ def test_order_units_and_class_names_do_not_matter(seed):
     X["copy"] = X.iloc[:, 0]
     expected = select_genes(X, y, 120)
     assert (
-        select_genes(X.sample(frac=1, random_state=1).sample(frac=1, axis=1, random_state=2), y, 120)
+        select_genes(
+            X.sample(frac=1, random_state=1).sample(frac=1, axis=1, random_state=2),
+            y.sample(frac=1, random_state=1),
+            120,
+        )
         == expected
     )
     assert (
@@ -142,7 +148,13 @@ def test_a_longer_list_begins_with_the_shorter_one():
 def test_tiny_inputs_and_constant_genes(samples, genes):
     X, y = simulate(samples, genes, markers=1, shift=1000)
     X.insert(0, "constant", 0.1)
-    assert np.isfinite(Stable().fit(X, y).scores_).all()
+    assert np.isfinite(
+        gs.selector(
+            "stable",
+        )
+        .fit(X, y)
+        .scores_
+    ).all()
     order = select_genes(X, y)
     assert (order[0], order[-1], len(order)) == ("g00000", "constant", genes + 1)
     assert select_genes(X * 0, y) == sorted(X.columns)
@@ -159,9 +171,13 @@ def test_filtered_genes_and_other_samples_have_no_influence():
     data = TrainingData(
         make_read_only(np.ascontiguousarray(X)), rows, Binary(y[rows]), np.arange(2000), allowed
     )
-    assert list(Stable().rank(data, 15).top(15)) == [
-        2 * g for g in select_genes(X[rows][:, allowed], y[rows])
-    ]
+    assert list(
+        gs.selector(
+            "stable",
+        )
+        .rank(data, 15)
+        .top(15)
+    ) == [2 * g for g in select_genes(X[rows][:, allowed], y[rows])]
 
 
 def test_a_longer_simulation_begins_with_the_shorter_one():

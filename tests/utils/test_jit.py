@@ -1,5 +1,6 @@
 """Kernels give the same results in numpy as when compiled."""
 
+import os
 import subprocess
 import sys
 
@@ -40,3 +41,16 @@ def test_select_command_does_not_load_numba():
     )
     lines = subprocess.check_output([sys.executable, "-c", script], text=True).splitlines()
     assert (len(lines), lines[-1]) == (17, "False")
+
+
+def test_a_truncated_cache_is_rebuilt(tmp_path):
+    (tmp_path / "script.py").write_text(
+        "from genesel._utils.jit import kernel\n@kernel\ndef add(a, b):\n    return a + b\nprint(add(1, 2))"
+    )
+    command, environment = (
+        [sys.executable, tmp_path / "script.py"],
+        os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)},
+    )
+    subprocess.run(command, env=environment, check=True)
+    next(tmp_path.rglob("*.nbi")).write_bytes(b"")
+    assert subprocess.check_output(command, env=environment) == b"3\n"

@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 
@@ -96,3 +98,13 @@ def test_analyze_on_a_cluster_writes_the_same_files(study, client, tmp_path):
     assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 0
     for name in ("panel.json", "summary.tsv", "genes.tsv", "samples.tsv", "panel.genes.txt"):
         assert (tmp_path / "here" / name).read_bytes() == (tmp_path / "there" / name).read_bytes()
+
+
+def test_stop_workers_ends_the_worker_processes():
+    script = (
+        "import os, joblib, psutil; from genesel._utils.parallel import stop_workers;"
+        "pids = joblib.Parallel(2)(joblib.delayed(os.getpid)() for _ in range(4));"
+        "workers = list(map(psutil.Process, set(pids))); stop_workers();"
+        "print(len(psutil.wait_procs(workers, 10)[1]))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script]) == b"0\n"

@@ -21,8 +21,7 @@ from sklearn.svm import SVC
 
 import genesel as gs
 from genesel.methods import METHODS, variant
-from genesel.pipeline import FittedPipeline
-from genesel.pipeline.fitting import AUTO_COUNTS
+from genesel.pipeline.fitting import AUTO_COUNTS, FittedPipeline
 from genesel.validation.replicability import replicability
 
 FOLDS = StratifiedKFold(4, shuffle=True, random_state=0)

@@ -8,9 +8,10 @@ from helpers import OUTCOME_KINDS, make_study, mark_exhaustive
 import genesel as gs
 from genesel.analysis import assess_signal
 from genesel.pipeline.preprocessor import Preprocessor
+from genesel.pipeline.splits import Permuter
 from genesel.simulation import simulate, simulate_outcome
-from genesel.validation import permutation, permute_outcome
-from genesel.validation.permuter import Permuter
+from genesel.validation import permutation
+from genesel.validation.permutation import permute_outcome
 
 QUICK = {"folds": 3, "permutations": 19, "jobs": 1}
 

@@ -1,4 +1,4 @@
-"""Figures of what a gene list means: enrichment, disease evidence and interactions."""
+"""Figures of genes: their statistics, enrichment and interactions."""
 
 import textwrap
 from typing import TYPE_CHECKING
@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from genesel._utils.frames import format_gene_labels
+from genesel.outcomes.metrics import format_metric
 from genesel.reporting.figures import layout
-from genesel.reporting.theme import CLASS_COLOURS, NEUTRAL, method_colour, new_figure
+from genesel.reporting.theme import CLASS_COLOURS, NEUTRAL, new_figure
 
 if TYPE_CHECKING:
     from genesel.biology.interactions import Interactions
@@ -16,65 +18,58 @@ if TYPE_CHECKING:
 BLUE, ORANGE = CLASS_COLOURS
 
 
+def plot_volcano(statistics: pd.DataFrame, effect: str, panel: pd.DataFrame) -> Figure:
+    """Each feature's `effect` against its p-value, with the features of `panel` marked."""
+    (figure, (axes,)), is_ratio = layout.create_axes(width=5.8), effect.endswith("ratio")
+    effects = np.log2(statistics[effect]) if is_ratio else statistics[effect]
+    points = pd.DataFrame({"x": effects, "y": -np.log10(statistics["p_value"].clip(lower=1e-300))})
+    legend: dict[str, dict] = {}
+    for label, colour, size, part in (
+        ("FDR of 5% or more", "0.75", 3, points[statistics["fdr"] >= 0.05]),
+        ("FDR below 5%", BLUE, 3, points[statistics["fdr"] < 0.05]),
+        ("Panel", layout.ACCENT, 5.5, points.loc[panel.index]),
+    ):
+        legend[label] = {"color": colour, "markersize": size, "marker": "o", "linestyle": "", "mew": 0}
+        axes.plot(part["x"], part["y"], rasterized=len(part) > 500, **legend[label])
+    cell_size, labelled = (points.max() - points.min()).to_numpy() * (0.16, 0.045), list[np.ndarray]()
+    for name, point in zip(
+        layout.shorten_labels(format_gene_labels(panel)[:20], 14), part.to_numpy(), strict=False
+    ):
+        if np.isfinite(point).all() and all((abs(point - other) > cell_size).any() for other in labelled):
+            labelled.append(point)
+            axes.annotate(name, tuple(point), (0, 5), textcoords="offset points", size=7.5, ha="center")
+    axes.margins(0.1, 0.06)
+    axes.locator_params(nbins=5)
+    axes.set(
+        xlabel=f"log2 {format_metric(effect)}" if is_ratio else format_metric(effect), ylabel="-log10 p-value"
+    )
+    return layout.arrange_axes(figure, 3.2, legend)
+
+
 def plot_enrichment(enriched: pd.DataFrame, terms: int = 15) -> Figure:
     """The top terms of `enrich`: fold enrichment, with size for genes and colour for the FDR."""
-    top_terms = enriched.head(terms)
-    figure, (axes,) = layout.create_axes(width=6.8)
-    if top_terms.empty:
-        axes.text(0.5, 0.5, "No GO term contains enough genes of the list.", ha="center")
-        axes.set_axis_off()
-        return layout.arrange_axes(figure, 1)
-    area_per_gene = 200 / top_terms["in_list"].max()
-    colours = np.where(top_terms["fdr"] < 0.05, ORANGE, NEUTRAL)
-    axes.scatter(top_terms["fold"], range(len(top_terms)), area_per_gene * top_terms["in_list"], colours)
+    top, (figure, (axes,)) = enriched.head(terms), layout.create_axes(width=6.8)
+    area_per_gene = 200 / np.max(top["in_list"].to_numpy(), initial=1)
+    axes.scatter(
+        top["fold"],
+        range(len(top)),
+        area_per_gene * top["in_list"],
+        np.where(top["fdr"] < 0.05, ORANGE, NEUTRAL),
+    )
     keys = {"FDR < 0.05": (ORANGE, 60), "FDR ≥ 0.05": (NEUTRAL, 60)}
     keys |= {
-        f"{count} genes": ("0.3", area_per_gene * count) for count in top_terms["in_list"].agg(["min", "max"])
+        f"{count} genes": ("0.3", area_per_gene * count)
+        for count in top["in_list"].agg(["min", "max"]).dropna()
     }
     legend = {
-        label: {"color": colour, "marker": "o", "markersize": area**0.5, "mew": 0, "linestyle": ""}
-        for label, (colour, area) in keys.items()
+        label: {"color": c, "marker": "o", "ms": area**0.5, "mew": 0, "ls": ""}
+        for label, (c, area) in keys.items()
     }
     axes.axvline(1, **layout.REFERENCE_STYLE)
-    axes.set_yticks(
-        range(len(top_terms)), [textwrap.fill(name, 44, max_lines=2) for name in top_terms["name"]], size=8.5
-    )
-    axes.set(
-        xlabel="Fold enrichment", ylim=(len(top_terms) - 0.4, -0.6), xlim=(0, top_terms["fold"].max() * 1.1)
-    )
-    axes.locator_params("x", nbins=5)
+    axes.set_yticks(range(len(top)), [textwrap.fill(name, 44, max_lines=2) for name in top["name"]], size=8.5)
+    axes.set(xlabel="Fold enrichment", ylim=(len(top) - 0.4, -0.6), xlim=(0, None))
     axes.grid(axis="y", color="0.93")
-    return layout.arrange_axes(figure, 0.3 * max(len(top_terms), 3), legend)
-
-
-def plot_relevance(counts: pd.DataFrame) -> Figure:
-    """The result of `relevance`: each list's known genes beside the two counts expected by chance."""
-    import seaborn as sns
-
-    figure, axes = new_figure(size=(6.5, 1.4 + 0.25 * len(counts)))
-    rows, names = range(len(counts)), counts.index.astype(str)
-    palette = {name: method_colour(name) for name in names}
-    sns.barplot(
-        x=counts["known"].to_numpy(), y=names, hue=names, palette=palette, alpha=0.6, legend=False, ax=axes
-    )
-    marker_style = {"s": 36, "edgecolors": "black", "zorder": 3}
-    axes.scatter(
-        counts["expected"],
-        rows,
-        marker="D",
-        c="white",
-        label="Expected, as many publications",
-        **marker_style,
-    )
-    axes.scatter(
-        counts["expected_unstratified"], rows, c="black", label="Expected, any measured gene", **marker_style
-    )
-    axes.set_yticks(rows, counts.index)
-    axes.set(xlabel="Known genes in the list", ylabel="", ylim=(len(counts) - 0.4, -0.6))
-    axes.xaxis.get_major_locator().set_params(integer=True)
-    axes.secondary_yaxis("right").set_yticks(rows, [f"p = {p:.2g}" for p in counts["p_value"]])
-    figure.legend(loc="outside upper center", ncols=2)
-    return figure
+    return layout.arrange_axes(figure, 0.3 * max(len(top), 3), legend)
 
 
 def plot_network(interactions: Interactions, max_bridges: int = 30) -> Figure:
@@ -97,23 +92,14 @@ def plot_network(interactions: Interactions, max_bridges: int = 30) -> Figure:
         # Connected components are laid out as if they were a little further apart than any connected pair.
         path_lengths = nx.floyd_warshall_numpy(graph)
         path_lengths[np.isinf(path_lengths)] = path_lengths[np.isfinite(path_lengths)].max() + 0.5
-        distances = {
-            node: dict(zip(graph, row, strict=True)) for node, row in zip(graph, path_lengths, strict=True)
-        }
+        distances = pd.DataFrame(path_lengths, list(graph), list(graph)).to_dict()
         positions = _separate_labels(nx.kamada_kawai_layout(graph, dist=distances))
         nx.draw_networkx_edges(graph, positions, ax=axes, edge_color="0.7", width=0.8)
         nx.draw_networkx_edges(graph, positions, direct, ax=axes, edge_color=BLUE, width=2.2)
         for gene, position in positions.items():
-            is_listed = gene in listed
-            box = {
-                "boxstyle": "round,pad=0.25",
-                "fc": ORANGE if is_listed else "white",
-                "ec": "none" if is_listed else "0.7",
-            }
-            weight = "bold" if is_listed else "normal"
-            axes.text(
-                *position, gene, ha="center", va="center", size=8 if is_listed else 7, weight=weight, bbox=box
-            )
+            fill, size, weight = (ORANGE, 8, "bold") if gene in listed else ("white", 7, "normal")
+            box = {"boxstyle": "round,pad=0.25", "fc": fill, "ec": "0.7"}
+            axes.text(*position, gene, ha="center", va="center", size=size, weight=weight, bbox=box)
     if isolated_genes := [gene for gene in listed if gene not in graph]:
         figure.supxlabel(
             textwrap.fill("No link drawn: " + ", ".join(isolated_genes), 115, max_lines=4), size=8

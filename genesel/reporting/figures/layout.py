@@ -22,38 +22,6 @@ REFERENCE_STYLE: dict[str, Any] = {"color": "0.35", "linestyle": "--", "linewidt
 MAX_LABEL_LENGTH = 30
 LINE_HEIGHT = 0.2  # in inches, like every length here
 _GROUP_COLOURS = (*CLASS_COLOURS, "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#332288", "#999933", "#555555")
-_METRIC_NAMES = {
-    "auc": "AUC",
-    "c_index": "C-index",
-    "n_genes": "number of genes",
-    "r2": "R²",
-    "rmse": "RMSE",
-    "spearman": "Spearman correlation",
-    "time_auc": "time-dependent AUC",
-}
-
-
-def format_metric(column: str) -> str:
-    """A column's name within a sentence."""
-    prefix, _, class_name = column.partition("_")
-    if class_name and prefix in ("auc", "recall"):
-        return f"{format_metric(prefix)} of {class_name}"
-    return _METRIC_NAMES.get(column, column.replace("_", " "))
-
-
-def format_axis_label(column: str) -> str:
-    name = format_metric(column)
-    return name[:1].upper() + name[1:]
-
-
-def format_gene_labels(features: pd.DataFrame) -> list[str]:
-    """Symbols; the feature id where there is none, and both where a gene has several features."""
-    symbols = features.get("symbol", pd.Series("", features.index))
-    repeated = symbols.duplicated(keep=False)
-    return [
-        f"{symbol} ({feature})" if symbol and is_repeated else symbol or str(feature)
-        for feature, symbol, is_repeated in zip(features.index, symbols, repeated, strict=True)
-    ]
 
 
 def shorten_labels(labels: Iterable[object], length: int = MAX_LABEL_LENGTH) -> list[str]:
@@ -70,7 +38,7 @@ def get_group_colours(count: int) -> list[str]:
 
 
 def create_axes(count: int = 1, width: float = 6.5) -> tuple[Figure, list[Axes]]:
-    """A figure with one row of axes. Call `arrange_axes` after drawing on them."""
+    """A figure with one row of axes. `arrange_axes`, or a plot on the last of them, completes it."""
     figure, axes = new_figure(1, count, (width, 3.5), squeeze=False)
     figure.set_layout_engine("none")
     return figure, list(axes[0])
@@ -91,19 +59,13 @@ def set_column_labels(axes: Axes, positions: Sequence[float], labels: Sequence[o
 
 def measure_width(texts: Iterable[str]) -> float:
     """An upper estimate of the widest line's width, in the font of tick labels."""
+    return max((sum(map(_measure_character, line)) for text in texts for line in text.split("\n")), default=0)
 
-    def measure_character(character: str) -> float:
-        if east_asian_width(character) in "WF" or character in "MWm…%":
-            return 0.128
-        return (
-            0.048
-            if character in " .,:-()fijlrtI"
-            else 0.08
-            if character < "A" or "a" <= character <= "z"
-            else 0.094
-        )
 
-    return max((sum(map(measure_character, line)) for text in texts for line in text.split("\n")), default=0)
+def _measure_character(character: str) -> float:
+    if east_asian_width(character) in "WF" or character in "MWm…%":
+        return 0.128
+    return 0.048 if character in " .,:-()fijlrtI" else 0.094 if character.isupper() else 0.08
 
 
 def arrange_axes(figure: Figure, height: float, legend: Legend | None = None) -> Figure:
@@ -136,14 +98,12 @@ def arrange_axes(figure: Figure, height: float, legend: Legend | None = None) ->
 
 
 def draw_cells(
-    axes: Axes,
-    values: np.ndarray,
-    shades: np.ndarray,
-    number_format: str,
-    cmap: str,
-    limits: tuple[float, float],
+    axes: Axes, table: pd.DataFrame, shades: np.ndarray, spec: str, cmap: str, limits: tuple
 ) -> None:
-    """A small matrix: `values` as text, on the colours of `shades` between `limits`."""
+    """A small table: its numbers in the format `spec`, on the colours of `shades` between `limits`."""
+    values = table.to_numpy(dtype=float)
+    set_row_labels(axes, list(table.index))
+    set_column_labels(axes, range(table.shape[1]), list(table.columns), 2.5 / table.shape[1])
     rows, columns = (np.arange(size + 1) - 0.5 for size in values.shape)
     mesh = axes.pcolormesh(
         columns, rows, shades, cmap=cmap, vmin=limits[0], vmax=limits[1], edgecolors="white"
@@ -151,7 +111,12 @@ def draw_cells(
     is_dark = np.asarray(mesh.to_rgba(shades))[..., :3] @ (0.3, 0.6, 0.1) < 0.5
     for row, column in np.argwhere(np.isfinite(values)) if values.size <= 400 else ():
         colour, size = "white" if is_dark[row, column] else "0.1", 9 if values.shape[1] < 6 else 7
-        text = format(values[row, column], number_format)
+        text = format(values[row, column], spec)
         axes.text(column, row, text, color=colour, size=size, ha="center", va="center")
     axes.spines[:].set_visible(False)
     axes.tick_params(length=0)
+
+
+def finish_axes(axes: Any, height: float = 3.0) -> Figure:
+    """The axes' figure, which is arranged if these are its last axes."""
+    return arrange_axes(axes.figure, height) if axes is axes.figure.axes[-1] else axes.figure

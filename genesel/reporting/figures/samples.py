@@ -1,34 +1,22 @@
 """Figures of a study's samples."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from numpy.typing import ArrayLike
 
+from genesel._utils.arrays import compute_means
+from genesel._utils.frames import format_gene_labels
 from genesel.reporting.figures import layout
-from genesel.reporting.figures.layout import MARKERS, format_gene_labels
-from genesel.reporting.theme import NEUTRAL, new_figure
+from genesel.reporting.figures.layout import MARKERS
+from genesel.reporting.theme import new_figure
 from genesel.study import Study
 
 MAX_PCA_FEATURES = 2000
 MAX_GENE_ROWS = 40
 MAX_LEGEND_STRATA = 6
-
-
-def group_by_outcome(study: Study) -> pd.Categorical:
-    """Each sample's class, whether it had the event, or its half of a continuous outcome."""
-    frame = study.outcome.to_frame()
-    if study.classes:
-        return pd.Categorical.from_codes(study.outcome.codes, study.classes)
-    if "event" in frame:
-        return pd.Categorical.from_codes(1 - frame["event"], ["event", "censored"]).remove_unused_categories()
-    values = frame["value"]
-    cut = values.median() if values.median() < values.max() else values[values < values.max()].max()
-    return pd.Categorical.from_codes((values > cut).astype(int), [f"≤ {cut:.3g}", f"> {cut:.3g}"])
 
 
 def _scatter_groups(
@@ -40,8 +28,8 @@ def _scatter_groups(
         style: dict[str, Any] = {
             "color": colour,
             "marker": MARKERS[(offset + code) % len(MARKERS)],
-            "markersize": size,
-            "linestyle": "",
+            "ms": size,
+            "ls": "",
         }
         axes.plot(x[groups.codes == code], y[groups.codes == code], mew=0, **style)
         legend[str(groups.categories[code])] = style
@@ -50,15 +38,13 @@ def _scatter_groups(
 
 def _sort_samples(study: Study, axes: Axes) -> np.ndarray:
     """Return the sample indices by outcome, and label the x axis accordingly."""
-    groups = group_by_outcome(study)
+    groups = study.outcome.get_display_groups()
     sizes = np.bincount(groups.codes, minlength=len(groups.categories))
     centers = sizes.cumsum() - sizes / 2 - 0.5
     room = 4.5 * np.diff(centers).min(initial=len(groups)) / len(groups)
     layout.set_column_labels(axes, list(centers), list(groups.categories), room)
     axes.vlines(sizes.cumsum()[:-1] - 0.5, 0, 1, "0.1", transform=axes.get_xaxis_transform())
-    axes.set_xlabel(
-        "Samples, by " + {"survival": "time", "continuous": "value"}.get(study.outcome.kind, "class")
-    )
+    axes.set_xlabel(f"Samples, by {study.outcome.to_frame().columns[0]}")
     return np.lexsort((study.outcome.codes, groups.codes))
 
 
@@ -75,16 +61,16 @@ def plot_principal_components(study: Study) -> Figure:
     X = study.X
     variances = X.iloc[:: max(1, len(X) // 200)].var().fillna(0).to_numpy()
     values = X.to_numpy()[:, np.argsort(-variances, kind="stable")[:MAX_PCA_FEATURES]]
-    centred = np.pad(pd.DataFrame(values).pipe(lambda v: v - v.mean()).fillna(0).to_numpy(), ((0, 0), (0, 1)))
-    basis = centred @ np.random.default_rng(0).normal(size=(centred.shape[1], 20))
+    centered = np.pad(np.nan_to_num(values - compute_means(values)), ((0, 0), (0, 1)))
+    basis = centered @ np.random.default_rng(0).normal(size=(centered.shape[1], 20))
     for _ in range(5):  # randomised subspace iteration
-        basis = np.linalg.qr(centred @ (centred.T @ basis))[0]
-    vectors, singular_values, _ = np.linalg.svd(basis.T @ centred, full_matrices=False)
+        basis = np.linalg.qr(centered @ (centered.T @ basis))[0]
+    vectors, singular_values, _ = np.linalg.svd(basis.T @ centered, full_matrices=False)
     x, y = (basis @ vectors[:, :2] * singular_values[:2]).T
-    shares = singular_values**2 / ((centred**2).sum() or 1)
+    shares = singular_values**2 / ((centered**2).sum() or 1)
     name, strata = ("batch", study.batches) if study.cohorts is None else ("cohort", study.cohorts)
     figure, panels = layout.create_axes(*((1, 4.6) if strata is None else (2, 6.8)))
-    legend = _scatter_groups(panels[0], x, y, group_by_outcome(study))
+    legend = _scatter_groups(panels[0], x, y, study.outcome.get_display_groups())
     panels[0].set_ylabel(f"PC 2 ({shares[1]:.0%})")
     if strata is not None:
         styles = _scatter_groups(panels[1], x, y, pd.Categorical(strata.astype(str)), len(legend))
@@ -101,7 +87,7 @@ def plot_principal_components(study: Study) -> Figure:
 def plot_distributions(study: Study) -> Figure:
     """Each sample's median, quartiles and 5th to 95th percentile, before and after preprocessing."""
     figure, panels = new_figure(2, 1, (6.5, 4.2), sharex=True)
-    order, groups = _sort_samples(study, panels[1]), group_by_outcome(study)
+    order, groups = _sort_samples(study, panels[1]), study.outcome.get_display_groups()
     colours = np.array(layout.get_group_colours(len(groups.categories)))[groups.codes[order]]
     positions = np.arange(len(order))
     for axes, values, name in zip(panels, (study.raw, study.X), ("Raw value", "Analysed value"), strict=True):
@@ -135,7 +121,7 @@ def plot_heat_map(study: Study, genes: pd.DataFrame) -> Figure:
 
 def plot_genes_by_class(study: Study, genes: pd.DataFrame) -> Figure:
     """Box plots of the first 40 genes in each class: median, quartiles, and 5th to 95th percentile."""
-    values, groups = standardize_genes(study, genes), group_by_outcome(study)
+    values, groups = standardize_genes(study, genes), study.outcome.get_display_groups()
     figure, (axes,) = layout.create_axes(width=5.8)
     count, legend = len(groups.categories), {}
     for code, colour in enumerate(layout.get_group_colours(count)):
@@ -151,33 +137,3 @@ def plot_genes_by_class(study: Study, genes: pd.DataFrame) -> Figure:
     axes.locator_params("x", nbins=6)
     axes.set_xlabel("Expression, in SDs from the gene's mean")
     return layout.arrange_axes(figure, 0.2 + 0.125 * count * values.shape[1], legend)
-
-
-def plot_class_scores(
-    study: Study,
-    scores: ArrayLike,
-    label: str,
-    lines: Sequence[float],
-    circled_indices: Sequence[int] | np.ndarray = (),
-    circled_label: str = "",
-) -> Figure:
-    """Each sample's score by class, with dashed `lines` and a circle around `circled_indices`."""
-    groups, scores = group_by_outcome(study), np.asarray(scores)
-    heights = groups.codes + np.random.default_rng(0).uniform(-0.3, 0.3, len(groups))
-    figure, (axes,) = layout.create_axes()
-    legend = _scatter_groups(axes, scores, heights, groups)
-    if len(circled_indices):
-        legend[circled_label] = {
-            "marker": "o",
-            "markersize": 8.5,
-            "mfc": "none",
-            "color": "0.15",
-            "mew": 0.7,
-            "ls": "",
-        }
-        axes.plot(scores[circled_indices], heights[circled_indices], **legend[circled_label])
-    for line in lines:
-        axes.axvline(line, color=NEUTRAL, linestyle="--", linewidth=0.8, zorder=0)
-    layout.set_row_labels(axes, list(groups.categories))
-    axes.set_xlabel(label)
-    return layout.arrange_axes(figure, 0.85 * len(groups.categories) ** 0.8 + 0.3, legend)
