@@ -284,7 +284,9 @@ def test_a_survival_cover_credits_the_genes_only_with_what_they_add(page):
 
 
 def test_equal_estimates_are_not_contrasted(page):
-    page.run(gs.analyze(make_study("binary", effect=30.0), permutations=19, repeats=1, jobs=1))
+    study = make_study("binary")
+    X = study.X + np.outer(study.y, 30 * (np.arange(FEATURE_COUNT) < 6))
+    page.run(gs.analyze(gs.Study(X, study.y), permutations=19, repeats=1, jobs=1))
     assert not re.search(r"(\d\.\d\d) instead of \1", page.get_text())
 
 
