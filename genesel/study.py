@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from genesel._utils.columns import MAX_CATEGORIES
+from genesel._utils.columns import MAX_CATEGORIES, parse_column
 from genesel._utils.errors import InputError, format_items, get_public_text, make_sample_note
 from genesel._utils.frames import convert_matrix, get_gene_names, join_by_sample
 from genesel.design import Confounder, quality
 from genesel.design.confounders import compute_strata, find_confounders, infer_sex, measure_association
 from genesel.design.duplicates import Pairs, find_close_pairs, merge_groups
-from genesel.design.factors import combine_codes, compute_mixed_share, is_nested, join_labels
-from genesel.design.inference import DesignInference, Inference
+from genesel.design.factors import combine_codes, has_overlap, is_nested, join_labels
+from genesel.design.inference import DesignInference
 from genesel.knowledge.matching import guess_platform
 from genesel.outcomes import Outcome
 from genesel.outcomes.labels import encode_labels
@@ -55,7 +55,7 @@ class Study:
     features : DataFrame, optional
         One row for each feature, by id or in order. By default the feature names are looked up offline.
     samples : DataFrame, optional
-        Other annotations of the samples, indexed by sample id.
+        Other annotations of the samples, indexed by sample id. Each becomes numbers, dates or categories.
     classes : sequence of str, optional
         The class names; of two, the negative and the positive one.
     recipe : Recipe, optional
@@ -74,6 +74,8 @@ class Study:
     outcome : Outcome
     inferred : dict
         For "groups" and "batches", if they were inferred: from what.
+    layer : str or None
+        The measure that was read, if the file has several.
     sources : dict
         The studies that `combine` joined, by cohort name. `source_rows` has each sample's row in its own.
     """
@@ -102,8 +104,9 @@ class Study:
         self.groups = _join_labels(groups, "groups", join)
         self.batches = _join_labels(batches, "batches", join)
         self.cohorts = _join_labels(cohorts, "cohorts", join)
-        self.covariates = _join_columns(covariates, "covariates", join).apply(parse_covariate)
-        self.samples = _join_columns(samples, "sample annotations", join)
+        self.covariates = _join_columns(covariates, "covariates", join, parse_covariate)
+        self.samples = _join_columns(samples, "sample annotations", join, parse_column)
+        self.layer: str | None = None
         self.sources, self.source_rows = dict[str, Study](), np.arange(len(self.X))
         if features is not None:
             if features.index.name == "feature":  # another study's table
@@ -111,7 +114,7 @@ class Study:
                     raise InputError(f"The feature table lacks the features {format_items(unmatched)}.")
                 features = features.loc[self.X.columns]
             self.features = features.set_axis(self.X.columns)
-        if self.batches is not None and not compute_mixed_share(_encode(self.batches), self.outcome.codes):
+        if self.batches is not None and is_nested(_encode(self.batches), self.outcome.codes):
             raise InputError(
                 "Class and batch are completely confounded: no batch holds both classes, "
                 "so no analysis can tell a difference between classes from one between batches."
@@ -139,27 +142,15 @@ class Study:
             self.notes.append(RELATIVE_NOTE)
 
     def _infer_design(self, *, infers_groups: bool, infers_batches: bool) -> None:
-        """Technical annotations come first, so that their effect is not mistaken for that of subjects."""
         inference = DesignInference(self.X.to_numpy(), self.outcome, self._get_annotations())
-
-        def assign(attribute: str, result: Inference | None) -> None:
-            if result is not None:
-                setattr(self, attribute, pd.Series(result.labels, self.X.index))
-                self.inferred[attribute] = result.reason
-
-        if infers_groups:
-            technical = inference.infer_batches() if infers_batches else None
-            strata = [self.batches if technical is None else technical.labels, self.cohorts]
-            strata = [labels for labels in strata if labels is not None]
-            subjects = inference.infer_subjects(_encode(join_labels(strata)) if strata else None)
-            assign("groups", subjects or inference.infer_related_samples())
-        if infers_batches:
-            groups = None if self.groups is None else _encode(self.groups)
-            result = inference.infer_batches(groups) or inference.infer_unnamed_batches(groups)
-            if result and (
-                self.cohorts is None or not is_nested(*map(_encode, (self.cohorts, result.labels)))
-            ):
-                assign("batches", result)
+        if infers_groups and (subjects := inference.infer_subjects()):
+            self.groups, self.inferred["groups"] = pd.Series(subjects.labels, self.X.index), subjects.reason
+        groups = None if self.groups is None else _encode(self.groups)
+        batches = inference.infer_batches(groups) if infers_batches else None
+        if batches and (
+            self.cohorts is None or not is_nested(_encode(self.cohorts), _encode(batches.labels))
+        ):
+            self.batches, self.inferred["batches"] = pd.Series(batches.labels, self.X.index), batches.reason
 
     def _get_annotations(self) -> pd.DataFrame:
         """The sample annotations that are not covariates."""
@@ -190,7 +181,7 @@ class Study:
             notes=self.notes,
             copy=False,
         )
-        subset.sources, subset.source_rows = self.sources, self.source_rows[rows]
+        subset.sources, subset.source_rows, subset.layer = self.sources, self.source_rows[rows], self.layer
         subset.inferred |= {key: reason for key, reason in self.inferred.items() if key == "groups"}
         return subset
 
@@ -255,16 +246,16 @@ class Study:
             columns = (_encode(column.astype(str)) for _, column in self.samples.items())
             if not any(codes.max() == 1 and is_nested(codes, _encode(sex)) for codes in columns):
                 annotations = annotations.assign(**{"sex (inferred from XIST and Y genes)": sex})
-        return find_confounders(
-            annotations,
-            quality.measure_samples(self.raw.to_numpy(), values, self.recipe),
-            self.outcome,
-            self.get_group_codes(),
-            has_no_batches=self._switched_off["batches"],
-        )
+        technical: dict[str, ArrayLike] = {
+            **quality.measure_samples(self.raw.to_numpy(), values, self.recipe)
+        }
+        if self.batches is not None and "batches" not in self.inferred:
+            technical[name := str(self.batches.name or "batch")] = self.batches.astype(str)
+            annotations = annotations.drop(columns=name, errors="ignore")
+        return find_confounders(annotations, technical, self.outcome, self.get_group_codes())
 
     def control_for(self, confounder: Confounder) -> Study | None:
-        """The study in which `confounder` cannot give a signal; None if it is completely confounded.
+        """The study in which `confounder` cannot give a signal; None if too few samples can be compared.
 
         An annotation stratifies the samples, like a batch. Depth and detection rate are made equal.
         A consequence of the outcome is not controlled for, so the study is returned as it is.
@@ -283,11 +274,12 @@ class Study:
             raw_frame, X = (pd.DataFrame(v, *self.X.axes, copy=False) for v in (raw, recipe.apply(raw)))
             return self.replace(raw=raw_frame, X=X, recipe=recipe)
         strata = compute_strata(confounder.values, groups.max() + 1)
-        if self.batches is not None:
-            strata = combine_codes(_encode(self.batches), strata)
-        if not compute_mixed_share(strata, self.outcome.codes):
+        batches = np.zeros_like(strata) if self.batches is None else _encode(self.batches)
+        if not has_overlap(crossed := combine_codes(batches, strata), self.outcome):
             return None
-        return self.replace(batches=pd.Series(strata, self.X.index))
+        return (
+            self if crossed.max() == batches.max() else self.replace(batches=pd.Series(crossed, self.X.index))
+        )
 
     def replace(self, **attributes: object) -> Self:
         """A shallow copy with other attributes, which are not validated."""
@@ -399,9 +391,14 @@ def _join_labels(values: Grouping, description: str, join: Callable[..., pd.Seri
     return join(values, description=description)
 
 
-def _join_columns(frame: pd.DataFrame | pd.Series | None, description: str, join: partial) -> pd.DataFrame:
+def _join_columns(
+    frame: pd.DataFrame | pd.Series | None,
+    description: str,
+    join: partial,
+    parse: Callable[[pd.Series], pd.Series],
+) -> pd.DataFrame:
     items = pd.DataFrame(frame).items()
-    columns = {name: join(column, description=description, allow_missing=True) for name, column in items}
+    columns = {name: parse(join(cells, description=description, allow_missing=True)) for name, cells in items}
     return pd.DataFrame(columns, join.keywords["index"])
 
 

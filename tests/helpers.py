@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 
 import genesel as gs
+from genesel.readers.source import Source
+from genesel.readers.text import find_header, parse_table
 from genesel.simulation import simulate_outcome
 
 
@@ -34,3 +36,8 @@ def make_study(kind, seed=0, effect=0.0, sample_count=48, gene_count=40, covaria
         latent = (latent + covariate_effect * age) / np.hypot(1, covariate_effect)
         options["covariates"] = pd.DataFrame({"age": 60 + 10 * age})
     return gs.Study(X, simulate_outcome(kind, latent, rng), **options)
+
+
+def read_cells(path, *, header=True):
+    source = Source(path)
+    return parse_table(source.name, *find_header(source.name, source.read_lines()), header=header)

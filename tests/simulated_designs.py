@@ -89,7 +89,8 @@ def simulate_batch(rng, effect, overlap=6):
 
 
 def simulate_confounded_batch(rng, effect):
-    return simulate_batch(rng, effect, overlap=0)
+    values, sheet = simulate_batch(rng, effect, overlap=0)
+    return values, sheet.set_axis(["status", "plate"], axis=1)
 
 
 def simulate_hidden_sex(rng, effect):

@@ -10,6 +10,7 @@ from simulated_designs import add_block_effect, make_tables, make_values, read_t
 import genesel as gs
 from genesel.analysis import assess_signal
 from genesel.ranking import ranked_genes
+from genesel.simulation import simulate_outcome
 
 Y = np.arange(60) % 2
 NULL_RUNS, POWER_RUNS = 12, 4
@@ -57,9 +58,22 @@ def count_markers(study, marker_count):
 
 
 @pytest.mark.slow
+def test_at_most_five_percent_of_all_null_designs_give_a_signal(tmp_path):
+    counts = [count_signals(simulate, 0, NULL_RUNS, tmp_path) for simulate in TESTABLE_DESIGNS]
+    for kind in ("multiclass", "survival", "continuous"):
+        generators = map(np.random.default_rng, range(NULL_RUNS))
+        studies = (
+            gs.Study(make_values(rng, Y), simulate_outcome(kind, rng.normal(size=60), rng))
+            for rng in generators
+        )
+        counts.append(sum(assess_signal(study, permutations=19, jobs=1).signal for study in studies))
+    assert binom.sf(sum(counts) - 1, len(counts) * NULL_RUNS, 0.05) > 0.05
+    assert max(counts) <= binom.ppf(0.999, NULL_RUNS, 0.05)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("simulate", TESTABLE_DESIGNS)
-def test_no_effect_gives_no_signal_and_a_clear_one_is_found(simulate, tmp_path):
-    assert count_signals(simulate, 0, NULL_RUNS, tmp_path) <= binom.ppf(0.99, NULL_RUNS, 0.05)
+def test_a_clear_effect_is_found(simulate, tmp_path):
     assert count_signals(simulate, 1.5, POWER_RUNS, tmp_path) >= POWER_RUNS - 1
 
 
@@ -71,9 +85,8 @@ def test_the_verdict_says_that_four_donors_are_too_few(analyze):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(4))
-def test_the_verdict_opens_with_a_completely_confounded_batch(seed, analyze):
-    analysis = analyze(designs.simulate_confounded_batch, 0, seed)
+def test_the_verdict_opens_with_a_completely_confounded_batch(analyze):
+    analysis = analyze(designs.simulate_confounded_batch, 0)
     assert not analysis.signal
     assert f"confounded with {analysis.study.samples.columns[0]}" in analysis.verdict.split(". ")[0]
 

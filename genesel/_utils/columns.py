@@ -68,23 +68,18 @@ def unify_spellings(cells: pd.Series) -> pd.Series:
 
 def parse_column(cells: pd.Series) -> pd.Series:
     """Floats, dates, or else categories in one spelling. A missing value is NaN, and nothing is refused."""
-    if cells.dtype.kind in "fiub" and not isinstance(cells.dtype, pd.CategoricalDtype):
-        numbers = cells.astype(float)
-        if (
-            cells.dtype.kind != "b" and not numbers.min() > 1e7
-        ):  # larger numbers may be dates such as 20170228
-            return numbers
-    if cells.dtype.kind == "m":
-        return cells / pd.Timedelta(days=1)
+    if cells.dtype.kind in "fiu" and not cells.astype(float).min() > 1e7:  # 20170228 may be a date
+        return cells.astype(float)
+    if cells.dtype.kind in "mM":
+        return cells if cells.dtype.kind == "M" else cells / pd.Timedelta(days=1)
     texts = pd.Series(format_cells(cells), cells.index, object, cells.name).mask(find_missing(cells))
     levels = {text: normalize_text(text) for text in set(texts.dropna())}
     if levels and all(map(_DATE.fullmatch, levels.values())):
         is_day_first = any(re.match(r"(1[3-9]|[23]\d)\D|\d\d?\.", level) for level in levels)
         return pd.to_datetime(texts, errors="coerce", format="mixed", dayfirst=is_day_first, utc=True)
+    has_codes = isinstance(cells.dtype, pd.CategoricalDtype) or any(re.match(r"0\d", text) for text in levels)
     with suppress(InputError):
-        if not isinstance(cells.dtype, pd.CategoricalDtype) and all(
-            map(_QUANTITY.fullmatch, levels.values())
-        ):
+        if not has_codes and all(map(_QUANTITY.fullmatch, levels.values())):
             return parse_numbers(texts, "")
     return unify_spellings(texts.dropna()).reindex(texts.index)
 

@@ -71,22 +71,24 @@ def run_signal_tests(
     )
     scores, rows = average_scores(predictions, len(study.outcome)), []
     for confounder in study.confounders:
-        is_associated, controlled_p_value, explains_signal = confounder.p_value < SIGNIFICANCE, np.nan, False
-        if is_associated and confounder.role != "consequence":
+        p_value, explains_signal = np.nan, False
+        if confounder.needs_control:
             dependence_p, partial_p = _test_scores(pipeline, scores, confounder.values)
             # A controlled test also fails for lack of power. That counts only against an annotation that
-            # precedes the outcome and is systematically associated with it, or that the scores measure.
-            is_suspect = confounder.role != "other" and confounder.p_value < MAX_SYSTEMATIC_P
-            is_suspect |= dependence_p < MAX_SCORE_DEPENDENCE_P
+            # is systematically associated with the outcome, or that the scores measure.
+            can_veto = confounder.p_value < MAX_SYSTEMATIC_P or dependence_p < MAX_SCORE_DEPENDENCE_P
             controlled = study.control_for(confounder)
-            if is_significant and confounder.role != "technical" and partial_p < MAX_PARTIAL_P:
-                controlled_p_value = partial_p  # small strata would cost a permutation test most of its power
+            if controlled is study:  # the batches hold it fixed already
+                p_value = test.p_value
+            elif is_significant and confounder.role == "demographic" and partial_p < MAX_PARTIAL_P:
+                p_value = partial_p  # small strata would cost a permutation test most of its power
             elif is_significant and controlled is not None:
-                count = permutations if is_suspect else min(permutations, SCREENING_PERMUTATIONS)
-                controlled_p_value = _run_controlled_test(controlled, build_pipeline, count, seed, jobs)
-            is_decided = is_significant or controlled is None
-            explains_signal = is_suspect and is_decided and not controlled_p_value <= SIGNIFICANCE
-        rows.append((*confounder[:4], is_associated, controlled_p_value, explains_signal))
+                count = permutations if can_veto else min(permutations, SCREENING_PERMUTATIONS)
+                p_value = _run_controlled_test(controlled, build_pipeline, count, seed, jobs)
+            explains_signal = (
+                can_veto and (is_significant or controlled is None) and not p_value <= SIGNIFICANCE
+            )
+        rows.append((*confounder[:4], confounder.is_associated, p_value, explains_signal))
     table = pd.DataFrame(rows, columns=COLUMNS).astype({"is_associated": bool, "explains_signal": bool})
     return SignalAssessment(
         test, is_significant, table.sort_values("p_value", ignore_index=True, kind="stable")

@@ -1,24 +1,15 @@
 """Find what else, besides expression, is associated with the outcome."""
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from genesel._utils.arrays import compute_basis, compute_block_means, compute_means
 from genesel._utils.columns import MAX_CATEGORIES
-from genesel.design.factors import (
-    BATCH_WORDS,
-    DISEASE_WORDS,
-    SEX_VALUES,
-    Factor,
-    combine_codes,
-    extract_stems,
-    is_nested,
-    list_factors,
-)
+from genesel.design.factors import Factor, combine_codes, extract_parts, has_word, list_factors
 from genesel.outcomes import Outcome
 
 type Role = Literal["technical", "demographic", "consequence", "other"]
@@ -26,8 +17,8 @@ type Role = Literal["technical", "demographic", "consequence", "other"]
 ALPHA = 0.05
 STRATUM_SIZE, MAX_STRATA = 6, 40  # subjects in each quantile bin of a measurement, and bins
 Y_GENES = {"RPS4Y1", "DDX3Y", "KDM5D", "EIF1AY", "UTY", "USP9Y", "ZFY", "EIF2S3Y"}
-MIN_CONSEQUENCE_STRENGTH = 0.7  # of a subtype or grade; two equal classes then agree with it in 85%
-PLACEHOLDER = r"0|no(ne|t .*)?|n\W?a\W?|normal|healthy|benign|control|neg(ative)?"
+DEMOGRAPHIC_WORDS = r"age|sex|gender|(fe)?male|^([mf]|(wo)?m[ae]n|young|old)$"
+MIN_RECODING_STRENGTH = 0.8
 MIN_SEX_SEPARATION = 4  # in SDs; splitting one normal distribution gives 2.7
 
 
@@ -38,7 +29,7 @@ class Confounder(NamedTuple):
     ----------
     name : str
     role : {"technical", "demographic", "consequence", "other"}
-        A consequence or a recoding of the outcome is never adjusted for.
+        Only a technical or a demographic one can rule out a signal. A consequence restates the outcome.
     strength : float
         From 0 to 1: Cramér's V for categories, and the correlation with their ranks for numbers.
     p_value : float
@@ -57,58 +48,56 @@ class Confounder(NamedTuple):
     def is_associated(self) -> bool:
         return self.p_value < ALPHA
 
+    @property
+    def needs_control(self) -> bool:
+        return self.is_associated and self.role in ("technical", "demographic")
+
 
 def find_confounders(
-    annotations: pd.DataFrame,
-    measures: Mapping[str, np.ndarray],
-    outcome: Outcome,
-    groups: np.ndarray,
-    *,
-    has_no_batches: bool = False,
+    annotations: pd.DataFrame, technical: Mapping[str, ArrayLike], outcome: Outcome, groups: np.ndarray
 ) -> list[Confounder]:
-    """Test each annotation and each technical measure against the outcome, the smallest p-value first."""
+    """Test each annotation and each `technical` property against the outcome, the smallest p-value first."""
     confounders = []
-    for name, measure in measures.items():
+    for name, measure in technical.items():
         values = pd.Series(measure, annotations.index, name=name)
         confounders.append(
             Confounder(name, "technical", *measure_association(values, outcome, groups), values)
         )
-    stems = extract_stems(list(map(str, annotations.index)), "the sample ids")
-    for factor in list_factors(annotations) + [stem for stem in stems if stem.topic == "technical"]:
-        numbers = factor.numbers
-        if numbers is None and outcome.kind != "survival":  # whose follow-up is computed from dates
-            numbers = factor.parse_dates()
-        is_measurement = len(factor.levels) > MAX_CATEGORIES and numbers is not None
-        if is_measurement and factor.topic == "technical":
-            is_measurement = factor.sizes.mean() < 3  # otherwise numbered batches
-        is_grouping = is_nested(factor.blocks, groups) and is_nested(groups, factor.blocks)
-        if factor.topic == "subject" or (is_grouping and not is_measurement):
-            continue
-        if is_measurement or 2 * len(factor.levels) <= len(np.unique(groups[factor.codes >= 0])):
-            cells = numbers if is_measurement else factor.get_labels(None)
+    parts = extract_parts(list(map(str, annotations.index)), "the sample ids")
+    for factor in list_factors(annotations) + [part for part in parts if part.is_technical]:
+        if (cells := _get_tested_values(factor, groups)) is not None:
             values = pd.Series(cells, annotations.index, name=factor.name)
             strength, p_value = measure_association(values, outcome, groups)
-            role = _assign_role(factor, outcome, strength, has_no_batches=has_no_batches)
+            role = _assign_role(factor, outcome, strength)
             confounders.append(Confounder(factor.name, role, strength, p_value, values))
     return sorted(confounders, key=lambda confounder: confounder.p_value)
 
 
+def _get_tested_values(factor: Factor, groups: np.ndarray) -> np.ndarray | None:
+    """A measurement's numbers, or else the categories. None for a column of ids."""
+    is_batch = factor.is_technical and factor.sizes.mean() >= 3
+    if factor.numbers is not None and len(factor.levels) > MAX_CATEGORIES and not is_batch:
+        return None if factor.is_subject else factor.numbers
+    is_id = 2 * len(factor.levels) > len(np.unique(groups[factor.codes >= 0]))
+    return None if is_id or factor.is_subject else factor.get_labels(None)
+
+
 def measure_association(values: pd.Series, outcome: Outcome, groups: np.ndarray) -> tuple[float, float]:
-    """The strength and the p-value of Pillai's trace, which for two classes is a chi-square or rank test."""
+    """The strength and the p-value of Pillai's trace, on the rows that have a value.
+
+    For two classes it is a chi-square test or a rank test.
+    """
     from scipy.special import chdtrc
 
+    is_known = values.notna().to_numpy()
     if values.dtype == float:
-        ranks = values.rank(pct=True)
-        is_known = ranks.notna().to_numpy()
-        if np.ptp(outcome.codes[is_known]):
-            columns = ranks.to_numpy()[is_known, None]
-        else:  # recorded for one class only
-            columns, is_known = is_known[:, None].astype(float), np.ones_like(is_known)
+        columns = values[is_known].rank(pct=True).to_numpy()[:, None]
     else:
-        codes, is_known = pd.factorize(values, use_na_sentinel=False)[0], np.ones(len(values), dtype=bool)
-        columns = np.eye(codes.max() + 1)[codes]
+        columns = pd.get_dummies(values[is_known]).to_numpy(dtype=float)
     units = combine_codes(groups[is_known], outcome.codes[is_known])
-    means = (compute_block_means(side, units) for side in (columns, outcome.compute_residuals()[is_known]))
+    means = (
+        compute_block_means(side, units) for side in (columns, outcome.compute_residuals()[is_known].round(9))
+    )
     first, second = map(compute_basis, means)
     if not (first.size and second.size):
         return 0.0, 1.0
@@ -116,62 +105,23 @@ def measure_association(values: pd.Series, outcome: Outcome, groups: np.ndarray)
     return float(np.sqrt(trace / min(ranks))), float(chdtrc(np.prod(ranks), units.max() * trace))
 
 
-def _assign_role(factor: Factor, outcome: Outcome, strength: float, *, has_no_batches: bool) -> Role:
-    classes = [name.casefold() for name in outcome.classes]
-    names_classes = any(
-        level in classes or any(len(name) > 2 and name in level for name in classes)
-        for level in map(str.casefold, factor.levels)
-        if not level.isdigit()
-    )
-    is_sex_outcome = bool(classes) and all(re.fullmatch(SEX_VALUES, name) for name in classes)
-    if factor.topic == "outcome" or (is_sex_outcome and factor.matches(SEX_VALUES)):
-        return "consequence"
-    is_recoding = _is_recoding(factor, outcome)
-    if is_recoding and names_classes and not factor.has_heading_word(BATCH_WORDS):
-        return "consequence"
-    if factor.topic in ("technical", "demographic"):
-        return factor.topic
-    merges_classes = bool(classes) and factor.topic == "biological" and is_nested(outcome.codes, factor.codes)
-    restates_outcome = strength >= MIN_CONSEQUENCE_STRENGTH and factor.has_heading_word(DISEASE_WORDS)
-    if merges_classes or restates_outcome or _is_class_specific(factor, outcome):
-        return "consequence"
-    if not is_recoding:
+def _assign_role(factor: Factor, outcome: Outcome, strength: float) -> Role:
+    """A technical or demographic column is a consequence if the outcome is what it records."""
+    classes = [name.casefold() for name in outcome.classes if len(name) > 2 and not name.isdecimal()]
+    if factor.is_technical:
+        names_classes = any(name in " ".join(factor.levels).casefold() for name in classes)
+        is_restated = names_classes and strength > MIN_RECODING_STRENGTH
+        return "consequence" if is_restated and not has_word(factor.heading, "batch") else "technical"
+    if not (_are_demographic([factor.heading]) or _are_demographic(factor.levels)):
         return "other"
-    # A few unexplained codes that coincide with the classes may be batches.
-    is_unexplained = factor.topic != "biological" and len(factor.levels) <= MAX_CATEGORIES
-    is_code = bool(classes) and not factor.has_fractions
-    return "technical" if is_unexplained and is_code and not has_no_batches else "consequence"
+    # Classes such as 0 and 1, and other outcomes, do not say what they stand for.
+    is_outcome = _are_demographic(classes) and strength > MIN_RECODING_STRENGTH
+    is_outcome |= _are_demographic([outcome.name]) and strength > 0.5
+    return "consequence" if is_outcome else "demographic"
 
 
-def _is_recoding(factor: Factor, outcome: Outcome) -> bool:
-    """Whether the factor's values determine the class, or the order of an outcome without classes."""
-    is_known = factor.codes >= 0
-    codes, numbers = factor.codes[is_known], factor.numbers
-    is_measurement = numbers is not None and len(factor.levels) > MAX_CATEGORIES
-    if outcome.classes and not is_measurement:
-        return is_nested(codes, outcome.codes[is_known])
-    frame = outcome.to_frame()
-    if outcome.classes:
-        sequence = outcome.codes[is_known][np.argsort(numbers[is_known])]  # type: ignore[index]
-    elif is_measurement:
-        return bool(frame.rank().corrwith(pd.Series(numbers, frame.index).rank()).abs().max() > 0.98)
-    elif any(is_nested(codes, pd.factorize(frame[name])[0][is_known]) for name in frame):
-        return True
-    else:
-        sequence = codes[np.argsort(frame.iloc[:, 0].to_numpy()[is_known])]
-    return bool(np.count_nonzero(np.diff(sequence)) < len(np.unique(sequence)))
-
-
-def _is_class_specific(factor: Factor, outcome: Outcome) -> bool:
-    """Whether the factor varies, but one class has only a placeholder for it, as normal tissue for stage."""
-    for code in range(len(outcome.classes)):
-        own, others = factor.codes[outcome.codes == code], factor.codes[outcome.codes != code]
-        is_placeholder = not np.ptp(own) and (own[0] < 0 or np.mean(others == own[0]) < 0.2)
-        if is_placeholder and own[0] >= 0 and factor.topic == "unknown":  # or the class's only laboratory
-            is_placeholder = bool(re.fullmatch(PLACEHOLDER, factor.levels[own[0]], re.IGNORECASE))
-        if is_placeholder and len(np.unique(others[others != own[0]])) > 1:
-            return True
-    return False
+def _are_demographic(texts: Sequence[str]) -> bool:
+    return all(has_word(text, DEMOGRAPHIC_WORDS) for text in texts)
 
 
 def infer_sex(values: np.ndarray, symbols: Sequence[str]) -> np.ndarray | None:

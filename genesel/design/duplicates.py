@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from genesel._utils.arrays import compute_means
-from genesel.design.similarity import subsample_features
+from genesel.design.factors import subsample_features
 
 MIN_FEATURES = 3  # with fewer, different samples often have equal values
 # A duplicate's squared distance as a share of that to the fifth nearest sample, and the features it takes.
@@ -28,16 +28,16 @@ ID_HASH_DIGITS = 4
 
 def find_close_pairs(values: np.ndarray, strata: np.ndarray) -> Pairs:
     """Pairs of rows that lie far closer to each other than to their other neighbours."""
-    probe = subsample_features(values)
-    if probe.shape[1] < MIN_FEATURES:
+    subset = subsample_features(values)
+    if subset.shape[1] < MIN_FEATURES:
         return []
-    if probe.shape[1] >= REMEASURED_MIN_FEATURES:
-        pairs = _search_pairs(probe - compute_means(probe, axis=1)[:, None], values, REMEASURED_RATIO)
+    if subset.shape[1] >= REMEASURED_MIN_FEATURES:
+        pairs = _search_pairs(subset - compute_means(subset, axis=1)[:, None], values, REMEASURED_RATIO)
         codes = merge_groups(np.arange(len(values)), pairs)
         members = [codes[strata == stratum] for stratum in np.unique(strata)]
         if all(len(group) < 3 or np.ptp(group) for group in members):  # or a small class is merely distinct
             return pairs
-    return _search_pairs(probe, values, ROUNDED_RATIO * (probe.shape[1] >= ROUNDED_MIN_FEATURES))
+    return _search_pairs(subset, values, ROUNDED_RATIO * (subset.shape[1] >= ROUNDED_MIN_FEATURES))
 
 
 def merge_groups(codes: np.ndarray, pairs: Pairs) -> np.ndarray:
@@ -51,30 +51,30 @@ def merge_groups(codes: np.ndarray, pairs: Pairs) -> np.ndarray:
     return np.unique(roots[codes], return_inverse=True)[1]
 
 
-def _generate_leaves(probe: np.ndarray) -> Iterator[np.ndarray]:
+def _generate_leaves(subset: np.ndarray) -> Iterator[np.ndarray]:
     """Sets of rows to compare: all of them, or of many rows the leaves of random projection trees."""
-    if len(probe) <= MAX_EXHAUSTIVE_SAMPLES:
-        yield np.arange(len(probe))
+    if len(subset) <= MAX_EXHAUSTIVE_SAMPLES:
+        yield np.arange(len(subset))
         return
-    depth = int(np.ceil(np.log2(len(probe) / LEAF_SIZE)))
+    depth = int(np.ceil(np.log2(len(subset) / LEAF_SIZE)))
     for directions in np.random.default_rng(0).standard_normal(
-        (TREE_COUNT, depth, probe.shape[1]), np.float32
+        (TREE_COUNT, depth, subset.shape[1]), np.float32
     ):
-        leaves = [np.arange(len(probe))]
-        for projection in directions @ probe.T:
+        leaves = [np.arange(len(subset))]
+        for projection in directions @ subset.T:
             leaves = [half for rows in leaves for half in np.array_split(rows[projection[rows].argsort()], 2)]
         yield from leaves
 
 
-def _search_pairs(probe: np.ndarray, values: np.ndarray, ratio: float) -> Pairs:
+def _search_pairs(subset: np.ndarray, values: np.ndarray, ratio: float) -> Pairs:
     """Distances are means over the standardised features that both samples have."""
-    probe = (probe / (np.sqrt(compute_means(probe**2, axis=0)) + 1e-300)).astype(np.float32)
-    is_missing, feature_count = np.isnan(probe), probe.shape[1]
-    probe[is_missing], has_missing = 0, is_missing.any()
-    norms, limits = np.einsum("ij,ij->i", probe, probe), np.full(len(probe), np.inf)
+    subset = (subset / (np.sqrt(compute_means(subset**2, axis=0)) + 1e-300)).astype(np.float32)
+    is_missing, feature_count = np.isnan(subset), subset.shape[1]
+    subset[is_missing], has_missing = 0, is_missing.any()
+    norms, limits = np.einsum("ij,ij->i", subset, subset), np.full(len(subset), np.inf)
     candidates: list[tuple[int, int, float]] = []
-    for rows in _generate_leaves(probe):
-        leaf = probe[rows]
+    for rows in _generate_leaves(subset):
+        leaf = subset[rows]
         if has_missing:
             observed = (~is_missing[rows]).astype(np.float32)
             shared, squares = observed @ observed.T, leaf**2 @ observed.T

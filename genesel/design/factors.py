@@ -1,61 +1,42 @@
-"""Partitions of the samples by an annotation or by a part of their ids, and what their names suggest."""
+"""Partitions of the samples by an annotation or by a part of their ids, and the evidence on each."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from genesel._utils.columns import MISSING_ANNOTATION
+from genesel._utils.arrays import center_blocks, compute_means
+from genesel._utils.columns import format_cells
+from genesel.outcomes import Outcome
 
-type Topic = Literal["subject", "specimen", "technical", "demographic", "outcome", "biological", "unknown"]
+SUBSET_SIZE = 256  # features, for any comparison of samples
+# Batches are too few to compare within if they keep less than this share of the outcome's variance, and
+# that is worth no more than this many samples.
+MIN_WITHIN_SHARE, MIN_WITHIN_SAMPLES = 0.5, 24
 
-MAX_ID_TOKENS = 16
 _ID = r"[\W_]*(id|identifier|uuid|no|nr|num|number|code|barcode|name|submitter_id|#)([_.][xy1])?"
-_WHO = "patient|individual|subject|donor|participant|person|animal|mouse|pair|cases?"
+_PERSON = "patient|individual|subject|donor|participant"
+_SUBJECT = f"{_PERSON}|person|animal|mouse|pair|cases?"
 SUBJECT_HEADING = (
-    rf"(?i)^((characteristics(_ch\d)?|factor.?value)?[\W_]*({_WHO})({_ID})?"
-    rf"|(\w+[ _.])?({_WHO}){_ID}|(pt|pat|u?subj){_ID}|pid)[\W_]*(ch\d)?$"
+    rf"(?i)^((characteristics(_ch\d)?|factor.?value)?[\W_]*({_SUBJECT})({_ID})?"
+    rf"|(\w+[ _.])?({_SUBJECT}){_ID}|(pt|pat|u?subj){_ID}|pid)[\W_]*(ch\d)?$"
 )
-SEX_VALUES = r"(fe)?males?|(wo)?m[ae]n|[mf]|x[xy]"
-# Patterns for whole words of a heading. The first topic that matches wins, but these words override all.
-BATCH_WORDS = r"\w*batch\w*|plate|run|lane|flow ?cell|sentrix"
-DISEASE_WORDS = (
-    r"\w*subtype|grad\w+|stag\w+|gleason|histo(?!ry)\w+|patholog\w+|mutat\w*|pam|er|pr|her|lineage|risk"
-    r"|severity|nodes?|metasta\w+|molecular"
+# Whole words of a heading, or of every value.
+TECHNICAL_WORDS = (
+    r"\w*batch\w*|plate|run|lane|flow ?cell|sentrix|chip|slide|lot|kit|platform|instrument|scan(ner|ned)?"
+    r"|operator|hyb\w*|seq|sequenc(ing|er)|extraction|library|chemistry|ffpe|frozen|preserv\w+|fixati\w+"
+    r"|rin|rqn|dv|(pct|percent) (\w+ )?mi?to?|laboratory|institution|hospital$"
+    r"|^(study|data ?set|cohort|lab|cent(er|re)|((study|source|tissue source) )?site)( id| name)?$"
 )
-_HEADING_WORDS: dict[Topic, str] = {
-    "specimen": r"cell ?line|orig ident|^(bio)?(sample|specimen)( id| name)?$",
-    "demographic": r"age|sex|gender|race|ethnic\w*|ancestry|bmi|smok\w*|birth|menopaus\w*",
-    "outcome": r"surviv\w*|os|[pdr]fs|dss|dmfs|death|dead|vital|follow ?up|relapse\w*|recurr\w*|respon\w*"
-    r"|outcome|event|censor\w*|progress\w*|label|class|dx|target|diagnos\w*|disease|phenotype",
-    "technical": r"chip|slide|kit|cent(er|re)|hospital|clinic|library|preserv\w+|fixati\w+"
-    r"|rqn|dv|(pct|percent) (\w+ )?mi?to?"
-    r"|institut\w*|lab|laboratory|date|cohort|study|data ?set|platform|instrument|machine|scan\w*|operator"
-    r"|technician|lot|prep\w*|pool|seq\w*|protocol|chemistry|hyb\w*|extraction|process\w*|rin"
-    r"|(?<!tumor )(?<!tumour )(?<!primary )(?<!biopsy )(?<!anatomic )(?<!metastatic )site",
-    "biological": rf"{DISEASE_WORDS}|history|\w*type|tissue|organ|region|site|tumou?r"
-    r"|cancer|status|state|condition|group|arm|treat\w*|therapy|drug|dose|stimul\w*|infect\w*|diet|time\w*"
-    r"|days?|weeks?|months?|visit|strain|cluster\w*|score|size|purity"
-    r"|source name|title|description|category",
-}
-_DATE_VALUES = (
-    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?/\d\d?/\d{2,4}|\d\d?[.-]\d\d?[.-]\d{4})([ t].*)?|[a-z]{3} \d\d? \d{4}"
-)
-_TECHNICAL_VALUES = (
-    r"(batch|plate|run|lane|site|chip|flowcell|cohort|cent(er|re)|lab|pool|gse|gpl)[\W_]*(\d+|[a-z])|l00\d"
-    rf"|{_DATE_VALUES}|20[0-3]\d[01]\d[0-3]\d|(mon|tues?|wed(nes)?|thu(rs)?|fri)(day)?"
-    r"|ffpe|ff|fresh|((fresh|snap)\W?)?frozen|rna ?later"
-)
-_BIOLOGICAL_WORDS = (
-    r"yes|no|true|false|pos(itive)?|neg(ative)?|high|low|mild|severe|wt|ko|mut(ant|ated)?|normal|healthy"
-    r"|control|tumou?r|cancer|case|(un)?treated|vehicle|pre|post|basal|lum(inal|[ab])|grade|stage|(sub)?type"
-    r"|day|week|i{2,3}|iv|(fe)?male"
-)
+GEO_DATES = "submission|update|release"  # of the record, not of the assay
+TCGA_PATIENT = r"(?i)^(tcga[-._]\w\w[-._][^\W_]{4})"
+NUMBERED_PERSON = rf"(?i)^((?:{_PERSON})[\W_]*[a-z]{{0,3}}\d+)"  # as in "patient 007, cancer"
+# The first number, all up to it, all before the last separator or before final letters, and the last number.
+ID_PARTS = (r"(\d+)", r"^(\D*\d+)", r"^(.*)[\W_]", r"^(.*\d)\D+$", r"(\d+)\D*$")
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,21 +46,19 @@ class Factor:
     name: str
     codes: np.ndarray  # index into `levels`; -1 for a missing value
     levels: list[str]  # sorted
-    heading: str = ""  # empty for a part of the ids
+    heading: str  # empty for a part of the ids
+    numbers: np.ndarray | None  # each sample's value, or its date in days
+    is_date: bool
 
     @classmethod
-    def from_values(cls, name: str, values: pd.Series | np.ndarray, heading: str = "") -> Self:
-        """Values that differ only in case or spacing are one level."""
-        codes, uniques = pd.factorize(np.asarray(values, dtype=object))
-        texts = [" ".join(str(value).removesuffix(".0").split()) for value in uniques]
-        spellings = {
-            text.casefold(): text
-            for text in sorted(texts)
-            if not MISSING_ANNOTATION.fullmatch(text.casefold())
-        }
-        indices = {key: index for index, key in enumerate(spellings)}
-        recoded = np.array([*(indices.get(text.casefold(), -1) for text in texts), -1])
-        return cls(name, recoded[codes], list(spellings.values()), heading)
+    def from_column(cls, name: str, column: pd.Series, heading: str = "") -> Self:
+        """`column` is a result of `parse_column`."""
+        codes, levels = pd.factorize(column, sort=True)
+        numbers = column.to_numpy() if column.dtype == float else None
+        if is_date := column.dtype.kind == "M":
+            levels = levels.astype(str).str.replace(r"( 00:00:00)?\+00:00", "", regex=True)
+            numbers = ((column - column.min()) / pd.Timedelta(days=1)).to_numpy()
+        return cls(name, codes, format_cells(levels), heading, numbers, is_date)
 
     @cached_property
     def sizes(self) -> np.ndarray:
@@ -91,96 +70,106 @@ class Factor:
         return np.where(self.codes < 0, len(self.levels) + np.cumsum(self.codes < 0) - 1, self.codes)
 
     @cached_property
-    def numbers(self) -> np.ndarray | None:
-        """Each sample's value as a number, if at least 80% of the levels are numbers."""
-        numbers = pd.to_numeric(np.array(self.levels, dtype=object), errors="coerce").astype(float)
-        return np.append(numbers, np.nan)[self.codes] if np.isfinite(numbers).mean() >= 0.8 else None
-
-    def parse_dates(self) -> np.ndarray | None:
-        """Each sample's date in days, if all levels are dates."""
-        if not self.matches(_DATE_VALUES):
-            return None
-        is_day_first = any(re.match(r"(1[3-9]|[23]\d)\D|\d\d?\.", level) for level in self.levels)
-        dates = pd.to_datetime(self.levels, errors="coerce", format="mixed", dayfirst=is_day_first, utc=True)
-        return np.append((dates - dates.min()) / pd.Timedelta(days=1), np.nan)[self.codes]
+    def is_subject(self) -> bool:
+        """Whether the heading says so, unlike that of "patient: 0, 1" or "donor: living, deceased"."""
+        return bool(re.match(SUBJECT_HEADING, self.heading)) and (len(self.levels) > 3 or self.has_codes)
 
     @cached_property
-    def topic(self) -> Topic:
-        """What the heading, or else the values, suggest that the factor records."""
-        level_count = len(self.levels)
-        if re.match(SUBJECT_HEADING, self.heading) and (level_count > 3 or self.has_id_values):
-            return "subject"  # but not "patient: 0, 1" or "donor: living, deceased"
-        if self.has_heading_word(BATCH_WORDS):
-            return "technical"
-        for topic, pattern in _HEADING_WORDS.items():
-            if self.has_heading_word(pattern) or (topic == "technical" and self.matches(_TECHNICAL_VALUES)):
-                return topic
-        if level_count == 2 and self.matches(SEX_VALUES):
-            return "demographic"
-        text = " ".join(self.levels[:8])
-        has_words = re.search(rf"(?i)(?<![a-z])({_BIOLOGICAL_WORDS})(?![a-z])", text)
-        return "biological" if level_count < 8 and (has_words or self.matches("-?1|0")) else "unknown"
+    def is_technical(self) -> bool:
+        """Whether the heading, or every value, says how the samples were assayed."""
+        if self.may_be_assay_date and has_word(self.heading, "date"):
+            return True
+        is_named = has_word(self.heading, TECHNICAL_WORDS) and not self.is_subject
+        return is_named or all(has_word(level, TECHNICAL_WORDS) for level in self.levels)
 
     @property
-    def has_id_values(self) -> bool:
-        """Whether the values are numbered or lettered, like P01 or B, and not words or 0 and 1."""
-        return self.matches(r"[a-z #._-]*\d[\d._-]*|([a-z]+[ _-])?[a-h]") and not self.matches("0|1")
+    def may_be_assay_date(self) -> bool:
+        """Several samples share an assay date, unlike a date of diagnosis."""
+        return self.is_date and self.sizes.mean() >= 3 and not has_word(self.heading, GEO_DATES)
 
     @property
-    def has_id_heading(self) -> bool:
-        return bool(re.search(r"(?i:[\W_](id|no|nr|number))$|[a-z]I[Dd]$", self.heading))
+    def has_codes(self) -> bool:
+        """Whether the values only number or letter the blocks, like K1 and K2, and are not 0 and 1."""
+        prefixes = {re.sub(r"\d[\d._-]*$|\b[A-Ha-h]$", "", level) for level in self.levels}
+        return len(prefixes) == 1 and self.levels != ["0", "1"]
 
     @property
-    def has_fractions(self) -> bool:
-        return self.numbers is not None and bool(np.any(self.numbers > np.floor(self.numbers)))
-
-    def has_heading_word(self, pattern: str) -> bool:
-        """Whether `pattern` matches whole words of the heading, in lower case and without digits."""
-        words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", self.heading)).lower()
-        return bool(re.search(rf"\b({pattern})\b", words))
-
-    def matches(self, pattern: str) -> bool:
-        """Whether every level matches `pattern`, in any case."""
-        return all(map(re.compile(pattern, re.IGNORECASE).fullmatch, self.levels))
+    def description(self) -> str:
+        return repr(self.name) if self.heading else self.name
 
     def get_labels(self, missing: object = "unknown") -> np.ndarray:
         """Each sample's level."""
         return np.array([*self.levels, missing], dtype=object)[self.codes]
 
 
+def has_word(text: str, pattern: str) -> bool:
+    """Whether `pattern` matches whole words of `text`, in lower case and without digits."""
+    words = " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", text)).lower()
+    return bool(re.search(rf"\b({pattern})\b", words))
+
+
 def list_factors(annotations: pd.DataFrame) -> list[Factor]:
     """A factor for each annotation with at least two values."""
-    factors = (Factor.from_values(str(name), column, str(name)) for name, column in annotations.items())
+    factors = (Factor.from_column(str(name), column, str(name)) for name, column in annotations.items())
     return [factor for factor in factors if len(factor.levels) > 1]
 
 
-def extract_stems(ids: list[str], source: str) -> Iterator[Factor]:
-    """The distinct partitions by the leading, the trailing or single tokens of the ids.
+def extract_parts(ids: Sequence[str], source: str, patterns: Sequence[str] = ID_PARTS) -> Iterator[Factor]:
+    """The distinct partitions by a part of `ids` that repeats.
 
-    >>> [stem.levels for stem in extract_stems(["P1_a", "P1_b", "P2_a", "P2_b"], "ids")]
-    [['P1', 'P2'], ['a', 'b']]
+    >>> [part.levels for part in extract_parts(["P1_a", "P1_b", "P2_a", "P2_b"], "ids")]
+    [['1', '2'], ['P1', 'P2']]
     """
     seen = set()
-    for stems in _generate_parts(ids):
-        codes, levels = pd.factorize(np.array(stems, dtype=object))
-        if 1 < len(levels) < len(ids) and "" not in levels and codes.tobytes() not in seen:
-            seen.add(codes.tobytes())
-            yield Factor.from_values(f"a part of {source}", np.array(stems, dtype=object))
+    for pattern in patterns:
+        parts = tuple(match and match[1] for match in map(re.compile(pattern).search, ids))
+        if 1 < len(set(parts) - {None}) < len(parts) - parts.count(None) and parts not in seen:
+            seen.add(parts)
+            yield Factor.from_column(f"a part of {source}", pd.Series(parts, dtype=object))
 
 
-def _generate_parts(ids: list[str]) -> Iterator[list[str]]:
-    # Fields between separators are tried as well as runs of letters or digits, which split codes like A1B2.
-    for pattern in (r"[\W_]*[^\W_]+", r"[\W_]*(?:\d+|[^\W\d_]+)"):
-        tokens = list(map(re.compile(pattern).findall, ids))
-        counts = set(map(len, tokens))
-        for n in range(1, min(max(counts), MAX_ID_TOKENS)):
-            for part in (slice(n), slice(-n), slice(-n, None), slice(n, n + 1))[: 3 + (len(counts) == 1)]:
-                yield ["".join(row[part]).strip("_-. ") for row in tokens]
-    sizes = set(Counter(text[:-1] for text in ids).values())
-    if len(sizes) == 1 and min(sizes) <= 4:  # the last character numbers the replicates
-        yield [text[:-1] for text in ids]
-    for prefix in sorted(set(re.findall(r"([A-Za-z]+)\d", min(ids)))):  # a numbered field at any position
-        yield [match[0] if (match := re.search(rf"{prefix}\d+", text)) else "" for text in ids]
+def subsample_features(values: np.ndarray) -> np.ndarray:
+    """The most variable of an even spread of features, centred. Any samples agree in unexpressed genes."""
+    subset = values[:, :: max(1, values.shape[1] // (2 * SUBSET_SIZE))]
+    subset = subset - compute_means(subset, axis=0)
+    variances = np.einsum("ij,ij->j", subset, subset) / len(subset)
+    if np.isnan(variances).any():
+        variances = compute_means(subset**2, axis=0)
+    return subset.take(np.argsort(-variances)[: min(SUBSET_SIZE, np.count_nonzero(variances))], axis=1)
+
+
+def measure_agreement(vectors: np.ndarray, blocks: np.ndarray) -> float:
+    """Mantel's z-score of the rows' summed dot products within blocks."""
+    count, sizes = len(blocks), np.bincount(blocks).astype(float)
+    vectors = vectors - vectors.mean(axis=0)
+    squares, sums = np.sum(vectors**2, axis=1), np.zeros((len(sizes), vectors.shape[1]))
+    np.add.at(sums, blocks, vectors)
+    gram = vectors @ vectors.T if count < vectors.shape[1] else vectors.T @ vectors
+    # For the blocks and for the products: the sum over pairs, that of its squares, and that of squared rows.
+    total, square, rows = np.array(
+        [
+            [sizes @ (sizes - 1), -squares.sum()],
+            [sizes @ (sizes - 1), np.sum(gram**2) - squares @ squares],
+            [sizes @ (sizes - 1) ** 2, squares @ squares],
+        ]
+    )
+    pairs, triples, quadruples = np.cumprod(np.maximum(count - np.arange(4.0), 1))[1:]
+    mean = total.prod() / pairs
+    variance = 2 * square.prod() / pairs + 4 * (rows - square).prod() / triples - mean**2
+    variance += (total**2 - 4 * rows + 2 * square).prod() / quadruples
+    return float((np.sum(sums**2) - squares.sum() - mean) / np.sqrt(variance)) if variance > 1e-9 else 0.0
+
+
+def compute_within_share(values: np.ndarray, blocks: np.ndarray) -> float:
+    """The share of the variance of centred `values` that lies within the blocks."""
+    within = center_blocks(values, np.arange(len(blocks)), blocks)
+    return float(np.sum(within**2) / max(np.sum(values**2), 1e-300))
+
+
+def has_overlap(blocks: np.ndarray, outcome: Outcome) -> bool:
+    """Whether enough samples lie in blocks with several outcomes to compare them there."""
+    share = compute_within_share(outcome.compute_residuals(), blocks)
+    return share >= MIN_WITHIN_SHARE or share * len(blocks) > MIN_WITHIN_SAMPLES
 
 
 def join_labels(columns: Sequence[pd.Series | np.ndarray]) -> np.ndarray:
@@ -196,10 +185,3 @@ def combine_codes(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def is_nested(inner: np.ndarray, outer: np.ndarray) -> bool:
     """Whether each block of `inner` lies within one block of `outer`."""
     return bool(combine_codes(inner, outer).max() + 1 == len(np.unique(inner)))
-
-
-def compute_mixed_share(blocks: np.ndarray, outcome_codes: np.ndarray) -> float:
-    """The share of samples whose block holds more than one outcome."""
-    blocks = blocks + 1
-    first_indices = np.unique(combine_codes(blocks, outcome_codes), return_index=True)[1]
-    return float(np.mean(np.bincount(blocks[first_indices])[blocks] > 1))

@@ -35,6 +35,7 @@ from genesel.knowledge.matching import (
 
 # Of real ids. The rodent tables hold only the genes that have orthologs, so fewer ids match.
 MIN_MATCH_RATES = {"human": 0.8, "mouse": 0.3, "rat": 0.3}
+MIN_GENE_COUNT = 100  # more matches than this are no accident, among any number of names
 _SYMBOL = re.compile(r"(?!.*_at$)(?!\d+-[A-Z][a-z]{2}$)\d*[A-Za-z][^\s_]*")
 
 
@@ -95,6 +96,7 @@ def resolve(
     placeholders = find_placeholders(
         keys, [bool(rows) for _, rows in matches], MIN_MATCH_RATES.get(species, 0)
     )
+    placeholders |= _find_chance_matches(keys, matches, species)
     for index in np.flatnonzero(pd.Index(keys, object).isin(placeholders)):
         matches[index], identifiers[index] = UNKNOWN, []
     if platform and species == "human" and not is_brainarray:
@@ -110,6 +112,18 @@ def resolve(
     if notes is not None:
         notes[:] = dict.fromkeys(notes + messages)
     return features
+
+
+def _find_chance_matches(keys: list[str], matches: list[Match], species: str) -> set[str]:
+    """Where too few names are genes, as among lipids: those that match only by an alias or a part."""
+    if len(set(keys)) < 20 or len({rows[0] for _, rows in matches if rows}) >= min(
+        len(set(keys)) / 4, MIN_GENE_COUNT
+    ):
+        return set()
+    matched = {
+        key for key, (kind, _) in zip(keys, matches, strict=True) if kind in ("symbol", "alias", "ambiguous")
+    }
+    return matched and matched - select_symbols(matched, species)
 
 
 def _apply_platform(matches: list[Match], keys: list[str], platform: str, messages: list[str]) -> list[Match]:

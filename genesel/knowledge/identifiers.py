@@ -16,7 +16,7 @@ BRAINARRAY = re.compile(r"(\d{1,9})_at")
 ENSEMBL = re.compile(r"(ENS(?:[A-Z]{3,4})?G\d{11})(?:[._].*)?")
 # Alone, with a version, with the letter that marks a repeat, or at the start of a Hu6800 probe id.
 ACCESSION = re.compile(r"([A-Z]\d{5}|[A-Z]{2}\d{6}|N[MR]_\d+)(?:\.\d+|[a-z]|_\w*at)?")
-_NUMBERED = re.compile(r"([A-Za-z]*)(\d{1,9})(?:\.0)?")
+_NUMBERED = re.compile(r"([A-Za-z]*[|;,]?)(\d{1,9})(?:\.0)?")
 _PART = re.compile(r"\(\d+\)|[^,;|()]+")
 # What joins an Ensembl id and a symbol, as in ENSG00000141510_TP53 and TP53-ENSG00000141510.
 _ID_JOINT = re.compile(r"^(ENS[A-Z]*G\d{11}(?:\.\d+)?)[_:-](?!at$|PAR_Y)|[_:. -](?=ENS[A-Z]*G\d{11})")
@@ -67,6 +67,8 @@ def find_placeholders(
     if prefix == "LOC" or count < max(10, 0.9 * len(names)):
         return set()
     numbers = {name: number for name, own_prefix, number in numbered if own_prefix == prefix}
+    if re.search(r"\W", prefix):  # as in peak|1
+        return set(numbers)
     if len(prefix) < 2 and max(numbers.values()) <= 5 * count:  # row numbers, perhaps after a filter
         min_match_rate = 2 if set(range(1, 10)) <= set(numbers.values()) else 0.98
     return set(numbers) if sum(is_matched) < min_match_rate * len(names) else set()

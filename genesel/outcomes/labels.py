@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from genesel._utils.errors import InputError, format_items
+from genesel.outcomes.base import get_heading
 from genesel.outcomes.classification import (
     MIN_CLASS_SIZE,
     Binary,
@@ -76,7 +77,9 @@ def encode_labels(labels: pd.Series, classes: Sequence[str] | None = None) -> Bi
         )
     if order is None:
         order = pd.Index(found).get_indexer(order_classes(found) if len(found) == 2 or is_numeric else found)
-    return make_classes(np.argsort(order)[codes], list(map(str, classes or found[order])))
+    outcome = make_classes(np.argsort(order)[codes], list(map(str, classes or found[order])))
+    outcome.name = get_heading(labels, outcome.name)
+    return outcome
 
 
 def _match_order(found: np.ndarray, order: Sequence[object]) -> list[int] | None:

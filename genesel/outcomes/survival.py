@@ -230,8 +230,8 @@ def parse_events(column: pd.Series, positive: object = None) -> np.ndarray:
     counts = format_items(f"{cell} ({count})" for cell, count in column.astype(str).value_counts().items())
     if positive is not None:
         names = {normalize_text(str(value)) for value in pd.Series(positive, dtype=object)}
-        if not names <= set(cells):
-            raise InputError(f"`positive={positive!r}` is not a value of the event column: {counts}.")
+        for name in names - set(cells):
+            raise InputError(f"`positive={name!r}` is not a value of the event column: {counts}.")
         return cells.isin(names).to_numpy()
     meanings = {cell: _interpret_event(cell) for cell in cells.unique()}
     if all(re.match("[01] ?:", cell) for cell in meanings):  # cBioPortal's prefix overrides the words

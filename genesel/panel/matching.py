@@ -1,8 +1,9 @@
 """Read new samples, and find a panel's features among theirs: by id, or else by gene."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -10,10 +11,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from genesel._utils.arrays import standardize_features
+from genesel._utils.errors import InputError
 from genesel._utils.frames import convert_matrix
 from genesel._utils.resources import PathLike
 from genesel.cohorts import MIN_COHORT_SIZE, check_cohort_size, collapse_probes, compute_log_matrix
-from genesel.preprocessing.recipe import Recipe
 from genesel.readers import read_matrix
 from genesel.readers.headings import is_field_heading
 from genesel.readers.matrix import Matrix
@@ -38,7 +39,14 @@ class NewSamples:
     study: Study | None = None
 
     @classmethod
-    def read(cls, source: Samples, genes: pd.Series, covariates: Sequence[str], **options: Any) -> Self:
+    def read(
+        cls,
+        source: Samples,
+        genes: pd.Series,
+        covariates: Sequence[str],
+        training_layer: str | None = None,
+        **options: Any,
+    ) -> Self:
         """`genes` holds the expected genes by feature id, and `options` those of `read_matrix`."""
         if isinstance(source, Study):
             return cls(
@@ -51,10 +59,13 @@ class NewSamples:
             raw = convert_matrix(source)[0]
             return cls(Matrix(raw, raw[[]]))
         is_plain_frame = isinstance(source, pd.DataFrame) and not options
-        matrix = _convert_frame(source, known, set(covariates) - known) if is_plain_frame else None
-        return cls(
-            matrix or read_matrix(source, known_features=known, fields=set(covariates) - known, **options)
-        )
+        if is_plain_frame and (matrix := _convert_frame(source, known, set(covariates) - known)):
+            return cls(matrix)
+        read = partial(read_matrix, source, known_features=known, fields=set(covariates) - known)
+        if training_layer and not options.get("layer"):
+            with suppress(InputError):  # the new file may hold only one measure
+                return cls(read(**options | {"layer": training_layer}))
+        return cls(read(**options))
 
     @cached_property
     def raw(self) -> pd.DataFrame:
@@ -70,7 +81,7 @@ class NewSamples:
         """Look up `genes` after these samples' own preprocessing, and standardise each within each cohort."""
         raw, study = self.raw.to_numpy(), self.study
         match = self.match(
-            genes, Recipe.suited_to(raw).apply(raw) if study is None else compute_log_matrix(study)
+            genes, self.matrix.choose_recipe().apply(raw) if study is None else compute_log_matrix(study)
         )
         cohorts = pd.Series(
             "a cohort" if study is None or study.cohorts is None else study.cohorts, self.raw.index

@@ -106,7 +106,8 @@ class Panel(StoredPanel):
             Standardise each gene within these samples, as another platform requires. A sample's result then
             depends on the others. The result of `combine` is standardised already, and is always scored so.
         **options
-            `annotation`, `orientation`, `id_column`, `layer` and `species`, as in `read`.
+            `annotation`, `orientation`, `id_column`, `layer`, `species` and (to recentre)
+            `transform`, as in `read`.
 
         Returns
         -------
@@ -124,7 +125,7 @@ class Panel(StoredPanel):
                     "An array must have all the training features, in their order. Or pass a DataFrame."
                 )
         names = [covariate.name for covariate in self.covariates]
-        new = NewSamples.read(samples, self.list_features(), names, **options)
+        new = NewSamples.read(samples, self.list_features(), names, self.about.get("layer"), **options)
         if covariates is not None:
             new.matrix.samples = annotate_samples(new.raw.index, covariates)
         if recenter or (new.study and new.study.sources):

@@ -29,6 +29,7 @@ def extract_fields(study: Study, fitted: FittedPipeline, calibration: Calibratio
     rows, gene_count, source = fitted.rows, len(fitted.features), fitted.preprocessing.preprocessor
     inputs, model = fitted.filled_inputs[rows], fitted.model
     about = {"method": fitted.label, "training_samples": len(rows), "training_features": study.X.shape[1]}
+    about |= {"layer": study.layer} if study.layer else {}
     parts = study.list_sources() or [("", study, rows, rows)]
     name, reference_cohort, reference_rows, _ = max(parts, key=lambda part: len(part[2]))
     preprocessing, features = fitted.preprocessing, fitted.features

@@ -10,6 +10,7 @@ import pandas as pd
 from genesel._utils.arrays import center_blocks, compute_basis, encode_levels, fill_missing, make_read_only
 from genesel._utils.errors import InputError
 from genesel._utils.frames import get_gene_names
+from genesel.design.factors import compute_within_share
 from genesel.methods import GOSource
 from genesel.outcomes import Outcome, SampleStructure
 from genesel.preprocessing.covariates import encode_covariates, infer_covariates
@@ -66,7 +67,7 @@ class Preprocessor:
         groups[self.order] = pd.factorize(study.get_group_codes(grouped=grouped)[self.order])[0]
         self.cohorts = encode_levels(study.cohorts)
         self.structure = SampleStructure(groups, encode_levels(study.cohorts, study.batches))
-        self.is_paired = _is_paired(study.outcome, groups)
+        self.is_paired = compute_within_share(study.outcome.compute_residuals(), groups) >= MIN_PAIRED_SHARE
         self.blocks = groups if self.is_paired else self.structure.strata
         self.missing = np.nonzero(np.isnan(self.X)) if np.isnan(self.X.sum()) else None
         self._similarity = go(feature_ids) if go and self.missing is not None else None
@@ -209,11 +210,3 @@ class FittedPreprocessor:
             return values
         values = fill_missing(values)
         return values - self.basis @ (self.basis.T @ values)
-
-
-def _is_paired(outcome: Outcome, groups: np.ndarray) -> bool:
-    if groups.max() + 1 == len(groups):
-        return False
-    residuals = outcome.compute_residuals()
-    within = center_blocks(residuals, np.arange(len(groups)), groups)
-    return bool(np.sum(within**2) >= MIN_PAIRED_SHARE * np.sum(residuals**2))

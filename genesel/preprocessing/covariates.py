@@ -52,7 +52,7 @@ def parse_covariate(cells: pd.Series) -> pd.Series:
     """A covariate as numbers or categories. Among many different numbers, a word is a typing error."""
     column = parse_column(cells)
     if column.dtype.kind == "M":
-        return (column - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
+        return (pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
     if column.dtype == object and not isinstance(cells.dtype, pd.CategoricalDtype):
         name = f"The covariate {cells.name!r}"
         if np.isfinite(parse_numbers(column, name, strict=False).unique()).sum() > MAX_CATEGORIES:

@@ -9,7 +9,14 @@ from numpy.typing import ArrayLike
 from genesel._utils.arrays import get_row_blocks
 from genesel._utils.errors import InputError
 from genesel.preprocessing.normalizer import Normalizer, fit_baseline
-from genesel.preprocessing.transforms import CT_LIMIT, TRANSFORMS, Transform, find_dropouts, infer_transform
+from genesel.preprocessing.transforms import (
+    CT_LIMIT,
+    TRANSFORMS,
+    Transform,
+    check_direction,
+    find_dropouts,
+    infer_transform,
+)
 
 IMPUTATIONS = {"mean": "training means", "fuzzy-go": "fuzzy clusters of genes, guided by GO"}
 
@@ -20,8 +27,8 @@ class Recipe:
 
     Parameters
     ----------
-    transform : {"none", "log10", "asinh", "intensities", "counts", "proteins", "ct"}
-        Applied to each sample alone.
+    transform : str
+        One of `TRANSFORMS`, applied to each sample alone.
     standardise : bool
         Whether each sample is then given mean 0 and SD 1 across its genes.
     impute : {"mean", "fuzzy-go"}
@@ -54,7 +61,9 @@ class Recipe:
     ) -> Recipe:
         """The recipe for a samples x features matrix. `housekeeping` holds the indices of reference genes."""
         raw = np.asarray(values, dtype=float)
-        name = infer_transform(raw) if transform == "auto" else transform
+        name = infer_transform(raw) if transform == "auto" else {"logs": "none"}.get(transform, transform)
+        if transform == "auto" and name == "none":
+            check_direction(raw)
         recipe = cls(name, False, "mean", None, *find_dropouts(raw, name))
         if housekeeping is not None and len(housekeeping):
             return recipe.fit_baseline(raw, np.unique(housekeeping))
@@ -74,8 +83,11 @@ class Recipe:
 
     def make_portable(self, raw: np.ndarray) -> Recipe:
         """This recipe, unless it is the papers' z-score of raw values, which needs all genes."""
-        is_z_score = self.transform == "none" and self.standardise
-        return replace(Recipe.suited_to(raw), impute=self.impute) if is_z_score else self
+        if self.transform != "none" or not self.standardise:
+            return self
+        return replace(
+            Recipe.suited_to(raw, "logs" if infer_transform(raw) == "none" else "auto"), impute=self.impute
+        )
 
     def __str__(self) -> str:
         text = self.scale.description

@@ -66,6 +66,16 @@ def is_platform_name(annotation: PathLike) -> bool:
     return bool(re.fullmatch(r"GPL\d+", str(annotation).upper())) and not Path(annotation).exists()
 
 
+def _read_platform_table(source: Source) -> pd.DataFrame:
+    lines = source.read_lines()
+    if (first_line := next(lines, "")).startswith("^"):
+        if not any(line.startswith("!platform_table_begin") for line in lines):
+            raise InputError(f"{source.name}: this SOFT file has no platform table.")
+        body = takewhile(lambda line: not line.startswith("!platform_table_end"), lines)
+        return parse_table(source.name, split_line(next(body, ""), "\t"), "\t", body)
+    return parse_table(source.name, *find_header(source.name, lines.prepend(first_line)))
+
+
 def read_annotation(
     annotation: PathLike, names: pd.Index, notes: list[str]
 ) -> tuple[str | None, pd.Series | None]:
@@ -78,14 +88,7 @@ def read_annotation(
             )
         return platform, None
     source = Source(annotation)
-    lines = source.read_lines()
-    if (first_line := next(lines, "")).startswith("^"):
-        if not any(line.startswith("!platform_table_begin") for line in lines):
-            raise InputError(f"{source.name}: this SOFT file has no platform table.")
-        body = takewhile(lambda line: not line.startswith("!platform_table_end"), lines)
-        table = parse_table(source.name, split_line(next(body, ""), "\t"), "\t", body)
-    else:
-        table = parse_table(source.name, *find_header(source.name, lines.prepend(first_line)))
+    table = _read_platform_table(source)
     match_counts = [cells.isin(names).sum() for _, cells in table.items()]
     if not any(match_counts):
         raise InputError(

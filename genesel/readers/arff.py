@@ -24,7 +24,7 @@ def read_arff(file_name: str, lines: Lines, fields: Collection[str]) -> Matrix:
     requested = {"class", *fields}
     for line in lines:
         if attribute := _ATTRIBUTE.match(_mask_escapes(line)):
-            name = attribute[3] or (attribute[1] or attribute[2] or "").translate(_RESTORED)
+            name = "".join(attribute.groups("")[:3]).translate(_RESTORED)
             if attribute[4].lower() not in ("numeric", "real", "integer") or name.lower() in requested:
                 text_columns.append(len(names))
             names.append(name)

@@ -3,11 +3,13 @@
 import io
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from itertools import filterfalse
 from operator import attrgetter
-from typing import Protocol, get_args, runtime_checkable
+from pathlib import Path
+from typing import Protocol, cast, get_args, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -17,10 +19,12 @@ from genesel._utils.errors import InputError, format_items
 from genesel._utils.resources import PathLike
 from genesel.readers.annotation import find_gene_column, read_annotation
 from genesel.readers.arff import read_arff
-from genesel.readers.features import find_enclosed_features, find_non_features
+from genesel.readers.features import FeatureRule, drop_controls, is_symbol, list_clinical_names
 from genesel.readers.genepattern import read_gct, read_res
 from genesel.readers.geo import is_series_matrix, read_gds, read_series_matrix
 from genesel.readers.grid import build_number_error, find_names, match_pattern
+from genesel.readers.headings import PREFERRED_MEASURE, choose_measure, normalize_heading
+from genesel.readers.long_tables import check_wide_format, pivot_table, read_long_text
 from genesel.readers.matrix import Fields, Hints, Matrix, Orientation, build_frame
 from genesel.readers.source import Source, check_value_count
 from genesel.readers.table import read_frame, read_plain_table
@@ -34,6 +38,7 @@ class AnnDataLike(Protocol):
     obs: pd.DataFrame
     var: pd.DataFrame
     layers: Mapping[str | None, object]
+    uns: Mapping[str, Mapping]
 
 
 def read_anndata(data: AnnDataLike, layer: str | None) -> Matrix:
@@ -46,7 +51,8 @@ def read_anndata(data: AnnDataLike, layer: str | None) -> Matrix:
 
     layers = [name for name in data.layers if name is not None]
     has_raw = getattr(data, "raw", None) is not None
-    return _read_layer("AnnData", get_element, layers, layer, has_raw=has_raw)
+    is_natural_log = "log1p" in data.uns and not data.uns["log1p"].get("base")
+    return _read_layer("AnnData", get_element, layers, layer, has_raw=has_raw, is_natural_log=is_natural_log)
 
 
 def read_h5ad(source: Source, layer: str | None) -> Matrix:
@@ -61,16 +67,21 @@ def read_h5ad(source: Source, layer: str | None) -> Matrix:
     try:
         with h5py.File(io.BytesIO(source.read_bytes()) if source.opener else source.path) as file:
             layers = list(file.get("layers", ()))
-            has_raw = "raw/X" in file
-            return _read_layer(
-                source.name, lambda path: read_elem(file[path]), layers, layer, has_raw=has_raw
-            )
+            is_natural_log = "uns/log1p" in file and not cast(dict, read_elem(file["uns/log1p"])).get("base")
+            flags = {"has_raw": "raw/X" in file, "is_natural_log": is_natural_log}
+            return _read_layer(source.name, lambda path: read_elem(file[path]), layers, layer, **flags)
     except (OSError, KeyError, AttributeError) as error:
         raise InputError(f"{source.name}: this is not an h5ad file with X, obs and var ({error}).") from error
 
 
 def _read_layer(
-    name: str, get_element: Callable, layers: list[str], layer: str | None, *, has_raw: bool
+    name: str,
+    get_element: Callable,
+    layers: list[str],
+    layer: str | None,
+    *,
+    has_raw: bool,
+    is_natural_log: bool,
 ) -> Matrix:
     paths = {"X": "X"} | ({"raw": "raw/X"} if has_raw else {}) | {key: f"layers/{key}" for key in layers}
     if (path := paths.get(layer or "X")) is None:
@@ -85,7 +96,7 @@ def _read_layer(
     matrix = Matrix.from_parts(
         values, format_cells(obs.index), format_cells(var.index), _format_fields(obs), _format_fields(var)
     )
-    matrix.layer = layer
+    matrix.layer, matrix.unit = layer, "log1p" if is_natural_log else ""
     if layer is None and len(paths) > 1:
         others = list(paths)[1:]
         matrix.notes.append(
@@ -106,9 +117,10 @@ _DATE = (
     rf"(?i)^(\d\d?[-/. ]+({_MONTHS})([-/. ]+\d+)?|({_MONTHS})[-/ ]\d\d"
     r"|\d{4}-\d\d-\d\d( 00:00:00)?|\d\d?[/.]\d\d?[/.]\d{2,4})$"
 )
-# ERCC and SIRV spike-ins, negative control probes, and a protein search's decoys and contaminants.
-_CONTROL_NAMES = r"^(g?ERCC[-_.]\d{5}|SIRV\d|NegControl|NegPr(ob|b)|BLANK_\d|(REV|CON)__)"
-_CONTROL_CLASSES = r"(?i)^(positive|negative|spikein|ligation|binding|purification)$"
+_UNREADABLE = {
+    ".adat": "SomaScan's ADAT files cannot be read. Save the table as CSV, for example with SomaDataIO.",
+    ".cls": "a CLS file holds labels, not values. Pass it as `labels=`.",
+} | dict.fromkeys((".rda", ".rdata", ".rds"), "R files cannot be read. Save the matrix with write.csv().")
 
 
 def parse_source(source: MatrixSource, hints: Hints) -> Matrix:
@@ -118,10 +130,14 @@ def parse_source(source: MatrixSource, hints: Hints) -> Matrix:
             f"Unknown `orientation={hints.orientation!r}`. Choose from: {format_items(choices)}."
         )
     if isinstance(source, pd.DataFrame):
-        return read_frame(Matrix.name, source, hints)
+        return pivot_table(Matrix.name, source, hints) or check_wide_format(
+            read_frame(Matrix.name, source, hints), hints
+        )
     if isinstance(source, str | os.PathLike):
-        file = Source(source)
-        return replace(_parse_file(file, hints), name=file.name)
+        path = Path(source).expanduser()
+        return (
+            _read_directory(path, hints) if path.is_dir() or "*" in path.name else _read_file(source, hints)
+        )
     if isinstance(source, AnnDataLike):
         return _override_layout(read_anndata(source, hints.layer), "genes-in-columns", hints)
     raise InputError(
@@ -130,17 +146,65 @@ def parse_source(source: MatrixSource, hints: Hints) -> Matrix:
     )
 
 
+def _read_file(path: PathLike, hints: Hints) -> Matrix:
+    """A table whose columns are measures, such as TPM and NumReads, is one sample, named after its file."""
+    source = Source(path)
+    matrix = replace(_parse_file(source, hints), name=source.name)
+    if any(PREFERRED_MEASURE.fullmatch(normalize_heading(name)) for name in matrix.values.index[:8]):
+        matrix.layer = matrix.unit = choose_measure(matrix.values.index, hints.layer)
+        matrix.keep_samples([matrix.values.index.get_loc(matrix.layer)])
+        matrix.rename_samples([source.name.partition(".")[0]])
+    return matrix
+
+
+def _read_directory(path: Path, hints: Hints) -> Matrix:
+    """One file for each sample: those that a pattern names, or the largest set with the same ending."""
+    directory, pattern = (path, "**/*") if path.is_dir() else (path.parent, f"**/{path.name}")
+    groups = defaultdict(list)
+    for file in sorted(directory.glob(pattern)):
+        parts = file.relative_to(directory).parts
+        if (
+            file.is_file()
+            and not any(part.startswith(".") for part in parts)
+            and file.resolve() != hints.sheet_path
+        ):
+            groups[len(parts), file.name.partition(".")[2]].append(file)
+    if not groups:
+        raise InputError(f"{path}: no files were found.")
+    files = groups[max(groups, key=lambda key: (len(groups[key]), -key[0], groups[key][0].stat().st_size))]
+    file_hints = replace(hints, orientation="genes-in-rows", sample_ids=set(), may_be_one_sample=True)
+    first = _read_file(files[0], file_hints)
+    check_value_count(path.name, len(files) * first.values.shape[1])
+    values = np.empty((len(files), first.values.shape[1]))
+    for row, file in enumerate(files):
+        part = _read_file(file, file_hints) if row else first
+        if len(part.values) > 1 or part.text_cells or not part.values.columns.equals(first.values.columns):
+            raise InputError(
+                f"{file.name} must have one column of numbers, and the same rows as {files[0].name}. "
+                f"Choose the files with a pattern, such as '{directory.name}/*.tsv'."
+            )
+        values[row] = part.values.to_numpy()[0]
+    index = pd.Index(_name_files([file.relative_to(directory).parts[0] for file in files]), name="sample")
+    note = f"{len(files)} files, such as {files[0].name}, were read as one sample each."
+    frame = pd.DataFrame(values, index, first.values.columns, copy=False)
+    return replace(first, values=frame, samples=frame[[]], name=directory.name, notes=[*first.notes, note])
+
+
+def _name_files(names: list[str]) -> list[str]:
+    """The names without the ending that all share, such as ".counts" or "ReadsPerGene.out.tab"."""
+    shared = os.path.commonprefix([name[::-1] for name in names])[::-1]  # noqa: RUF071 (not a path)
+    ending = re.search(r"([._-]|[A-Z][a-z]).*|$", shared)[0]  # type: ignore[index]
+    return [name.removesuffix(ending) or name for name in names]
+
+
 def _parse_file(source: Source, hints: Hints) -> Matrix:
     name = source.name
-    match source.suffix:
-        case ".h5ad":
-            return _override_layout(read_h5ad(source, hints.layer), "genes-in-columns", hints)
-        case ".parquet":
-            return read_frame(name, source.read_parquet(), hints)
-        case ".rda" | ".rdata" | ".rds":
-            raise InputError(f"{name}: R files cannot be read. Save the matrix with write.csv().")
-        case ".cls":
-            raise InputError(f"{name}: a CLS file holds labels, not values. Pass it as `labels=`.")
+    if source.suffix in _UNREADABLE:
+        raise InputError(f"{name}: {_UNREADABLE[source.suffix]}")
+    if source.suffix == ".h5ad":
+        return _override_layout(read_h5ad(source, hints.layer), "genes-in-columns", hints)
+    if source.suffix == ".parquet":
+        return parse_source(source.read_parquet(), hints)
     lines = source.read_lines()
     first_line = next(filterfalse(is_blank, lines), "")
     start, lines = first_line.lstrip('" ').lower(), lines.prepend(first_line)
@@ -155,7 +219,8 @@ def _parse_file(source: Source, hints: Hints) -> Matrix:
     elif source.suffix == ".res" and start:
         read_format = read_res
     else:
-        return read_plain_table(name, lines, hints)
+        matrix, lines = read_long_text(name, lines, hints)
+        return matrix or check_wide_format(read_plain_table(name, lines, hints), hints)
     return _override_layout(read_format(name, lines), "genes-in-rows", hints)
 
 
@@ -179,31 +244,27 @@ def _override_layout(matrix: Matrix, standard: Orientation, hints: Hints) -> Mat
 
 
 def finalize_matrix(matrix: Matrix, hints: Hints, annotation: PathLike | None, species: str | None) -> Matrix:
-    """Validate the samples, keep only the features, and attach their genes."""
-    ids = matrix.values.index
-    if "" in ids:
+    """Keep only the features, attach their genes, and validate their values."""
+    if "" in (ids := matrix.values.index):
         raise InputError(f"{matrix.name}: sample number {list(ids).index('') + 1} has values but no id.")
-    if ids.has_duplicates:
-        repeated = format_items(ids[ids.duplicated()].unique())
-        raise InputError(f"{matrix.name}: sample ids must be unique. Repeated: {repeated}.")
-    if "" in (names := matrix.values.columns):  # such as a gene that has an Entrez id but no symbol
-        genes = find_gene_column(matrix.feature_annotations.reset_index(drop=True))
-        if genes is not None:
-            matrix.values.columns = matrix.feature_annotations.index = names.where(
-                names != "", genes.tolist()
-            )
+    names, table = matrix.values.columns, matrix.feature_annotations
+    # Such as a gene that has an Entrez id but no symbol.
+    if "" in names and (genes := find_gene_column(table.reset_index(drop=True))) is not None:
+        matrix.values.columns = table.index = names.where(names != "", genes.tolist())
     if annotation is None:
-        matrix.genes = find_gene_column(matrix.feature_annotations)
+        matrix.genes = find_gene_column(table)
     else:
         matrix.platform, matrix.genes = read_annotation(annotation, matrix.values.columns, matrix.notes)
     matrix.species = species or matrix.species or find_species(matrix.samples)
-    _apply_code_classes(matrix)
-    if not (is_control := match_pattern(names := matrix.values.columns, _CONTROL_NAMES)).all():
-        controls = [n for n in np.flatnonzero(is_control).tolist() if names[n] not in hints.features]
-        matrix.drop_features(controls, "Spike-ins, control probes and decoys were left out")
-    if len(unnamed := np.flatnonzero(matrix.values.columns == "")):
-        matrix.drop_features(unnamed, f"{len(unnamed):,} features were left out")
-    _move_non_features(matrix, hints, is_user_annotation=annotation is not None)
+    drop_controls(matrix, hints.features)
+    unnamed = np.flatnonzero(matrix.values.columns == "")
+    matrix.drop_features(unnamed, f"{len(unnamed):,} features were left out")
+    _move_annotations(matrix, hints, is_user_annotation=annotation is not None)
+    _check_features(matrix)
+    return matrix
+
+
+def _check_features(matrix: Matrix) -> None:
     names = matrix.values.columns
     for sample, feature, text in matrix.text_cells:
         if feature in names and sample in matrix.values.index:
@@ -217,7 +278,11 @@ def finalize_matrix(matrix: Matrix, hints: Hints, annotation: PathLike | None, s
             f"These gene names look like dates: {format_items(dates)}. Spreadsheets do that to symbols "
             "such as SEPT2. They are kept as typed, and no gene is guessed for them."
         )
-    return matrix
+    if clinical := list_clinical_names(names):
+        matrix.notes.append(
+            f"Kept as features, since they lie among them: {format_items(clinical)}. "
+            "If they are clinical values, move them to a sample sheet."
+        )
 
 
 def find_species(samples: pd.DataFrame) -> str | None:
@@ -228,36 +293,20 @@ def find_species(samples: pd.DataFrame) -> str | None:
     return None
 
 
-def _apply_code_classes(matrix: Matrix) -> None:
-    """Apply an annotation that marks endogenous, housekeeping and spike-in probes, as NanoString's does."""
-    for _, cells in matrix.feature_annotations.items():
-        if any(cell.lower().startswith("endogenous") for cell in cells.iloc[:: 1 + len(cells) // 20]):
-            matrix.housekeeping = cells.index[match_pattern(cells, "(?i)^housekeep")].tolist()
-            controls = np.flatnonzero(match_pattern(cells, _CONTROL_CLASSES))
-            matrix.drop_features(controls, "Spike-in controls were left out")
-            return
-
-
-def _move_non_features(matrix: Matrix, hints: Hints, *, is_user_annotation: bool) -> None:
+def _move_annotations(matrix: Matrix, hints: Hints, *, is_user_annotation: bool) -> None:
     """Turn the columns that are not features, and those in `hints.fields`, into sample annotations."""
     names = matrix.values.columns.tolist()
-    indices = find_non_features(names, matrix.values.to_numpy(), hints.features)
-    if indices and matrix.genes is not None:  # a gene given for a name confirms that it is a feature
-        from genesel.knowledge.genes import is_gene
-
-        genes = matrix.genes.reindex([names[n] for n in indices], fill_value=None).tolist()
-        is_confirmed = [
-            isinstance(gene, str) and (is_user_annotation or (is_resolved and gene != names[n]))
-            for n, gene, is_resolved in zip(indices, genes, is_gene(genes, aliases=True), strict=True)
+    indices = FeatureRule(names, matrix.values.to_numpy()).find_annotations(
+        set(names) if matrix.is_pivoted else hints.features
+    )
+    if matrix.genes is not None:  # a gene given for a name confirms that it is a feature
+        genes = {n: matrix.genes.get(names[n], "") for n in indices}
+        indices = [
+            n
+            for n, gene in genes.items()
+            if not (gene if is_user_annotation else gene != names[n] and is_symbol(gene, aliases=True))
         ]
-        indices = [n for n, confirmed in zip(indices, is_confirmed, strict=True) if not confirmed]
-    if not (indices := sorted({*indices, *find_names(names, hints.fields)})):
-        return
-    if enclosed := find_enclosed_features(names, indices):
-        matrix.notes.append(
-            f"These were kept as genes, but stand among sample annotations: {format_items(enclosed)}. "
-            "If they are clinical values, move them to a sample sheet."
-        )
+    indices = sorted({*indices, *find_names(names, hints.fields)})
     fields = {names[n]: format_cells(matrix.values.iloc[:, n]) for n in indices}
     positions = {sample: position for position, sample in enumerate(matrix.values.index)}
     for sample, feature, text in matrix.text_cells:

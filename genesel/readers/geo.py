@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import filterfalse
+from itertools import chain, filterfalse
 from typing import NamedTuple
 
 import numpy as np
@@ -31,8 +31,8 @@ def is_series_matrix(first_line: str) -> bool:
     return first_line.lstrip('" ').lower().startswith(("!series_", "!sample_"))
 
 
-def read_series_metadata(lines: Lines) -> Metadata:
-    """Read the lines before the table. Characteristics are parsed by key, whichever line they are in."""
+def _read_entries(lines: Lines) -> dict[str, list[list[str]]]:
+    """The cells of the lines before the table, by their key."""
     records: list[str] = []
     for line in lines:
         if line.lstrip('"').startswith("!series_matrix_table_begin"):
@@ -46,25 +46,41 @@ def read_series_metadata(lines: Lines) -> Metadata:
         # GEO does not escape quotes inside a cell, so this is not CSV.
         key, *cells = (re.sub(r'^"(.*)"$', r"\1", cell.strip()).strip() for cell in record.split("\t"))
         entries[key].append(cells)
-    ids = next(iter(entries["!Sample_geo_accession"]), [])
+    return entries
+
+
+def _parse_characteristics(cell: str) -> Iterator[tuple[str, str]]:
+    """The keys and values of a cell such as "age: 61; stage: II" or "clinical: days: 913"."""
+    for part in (
+        re.split(r"[;,] *(?=[^:;,]+: )", cell) if ":" in cell.partition(";")[0].partition(",")[0] else [cell]
+    ):
+        key, colon, value = map(str.strip, part.partition(":"))
+        yield (key, value) if colon else ("characteristics", part)
+        if re.match(r"[^\W\d][^:]*: ", value):
+            yield from _parse_characteristics(value)
+
+
+def read_series_metadata(lines: Lines) -> Metadata:
+    """Read the lines before the table. Characteristics are parsed by key, whichever line they are in."""
+    entries = _read_entries(lines)
+    ids, spellings = next(iter(entries["!Sample_geo_accession"]), []), dict[str, str]()
     fields: dict[str, dict[str, str]] = defaultdict(dict)
     for key, rows in entries.items():
         if not (name := key.removeprefix("!Sample_").removesuffix("_ch1")).startswith(_SAMPLE_FIELDS):
             continue
+        has_keys, suffix = name.startswith("characteristics"), "_ch2" if name.endswith("_ch2") else ""
         for sample, cell in (pair for cells in rows for pair in zip(ids, cells, strict=False) if pair[1]):
-            field, colon, value = map(str.strip, cell.partition(":"))
-            if not (colon and name.startswith("characteristics")):
-                field, value = name, cell
-            elif name.endswith("_ch2"):
-                field += "_ch2"
-            field = next((known for known in fields if known.lower() == field.lower()), field)
-            fields[field][sample] = "; ".join(filter(None, [fields[field].get(sample), value]))
-    files = format_items(cells[0] for cells in entries["!Series_supplementary_file"] if cells)
+            for field, value in (
+                _parse_characteristics(cell) if has_keys else [(name.removesuffix(suffix), cell)]
+            ):
+                values = fields[spellings.setdefault((field + suffix).lower(), field + suffix)]
+                values[sample] = "; ".join(filter(None, [values.get(sample), value]))
+    files = format_items(chain(*entries["!Series_supplementary_file"]))
     advice = (
         f"The values are in the series' supplementary files: {files or 'see its page at GEO'}. "
         "Read that file, and pass this one as `labels=`."
     )
-    return Metadata(fields, next((cells[0] for cells in entries["!Sample_platform_id"] if cells), ""), advice)
+    return Metadata(fields, next(chain(*entries["!Sample_platform_id"]), ""), advice)
 
 
 def read_series_matrix(file_name: str, lines: Lines) -> Matrix:
@@ -98,24 +114,31 @@ def read_gds(file_name: str, lines: Lines) -> Matrix:
     return matrix
 
 
-def _read_values(file_name: str, lines: Lines, end_marker: str, metadata: Metadata) -> Matrix:
-    def iter_body() -> Iterator[str]:
-        is_empty = True
-        for block in lines.iter_blocks():
-            rows, marker, _ = block.partition(end_marker) if "!" in block else (block, "", "")
-            is_empty &= is_blank(rows)
-            if marker and is_empty:
-                raise InputError(f"{file_name}: its table of values is empty. {metadata.advice}")
-            yield rows[: rows.rfind("\n") + 1]
-            if marker:
-                return
-        raise InputError(f"{file_name}: the file is truncated: {end_marker} is missing.")
+def _iter_body(file_name: str, lines: Lines, end_marker: str, metadata: Metadata) -> Iterator[str]:
+    is_empty = True
+    for block in lines.iter_blocks():
+        rows, marker, _ = block.partition(end_marker) if "!" in block else (block, "", "")
+        is_empty &= is_blank(rows)
+        if marker and is_empty:
+            raise InputError(f"{file_name}: its table of values is empty. {metadata.advice}")
+        yield rows[: rows.rfind("\n") + 1]
+        if marker:
+            return
+    raise InputError(f"{file_name}: the file is truncated: {end_marker} is missing.")
 
+
+def _read_values(file_name: str, lines: Lines, end_marker: str, metadata: Metadata) -> Matrix:
     header = split_line(next(filterfalse(is_blank, lines), ""), "\t")
     is_sample = np.array([name.startswith("GSM") for name in header])
     if is_sample[0] or not is_sample.any():
         raise InputError(f"{file_name}: it has no table of values with GSM ids. {metadata.advice}")
-    grid = read_grid(file_name, iter_body(), header, "\t", np.flatnonzero(~is_sample).tolist())
+    grid = read_grid(
+        file_name,
+        _iter_body(file_name, lines, end_marker, metadata),
+        header,
+        "\t",
+        np.flatnonzero(~is_sample).tolist(),
+    )
     row_mask = np.array(grid.text_columns[0], object) != ""
     text = {header[n]: np.array(cells, object)[row_mask].tolist() for n, cells in grid.text_columns.items()}
     ids = [name for name in header if name.startswith("GSM")]

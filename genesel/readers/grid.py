@@ -1,6 +1,6 @@
 """The body of a large table, parsed in blocks of cells so that wide and tall tables cost the same."""
 
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from itertools import compress
 
@@ -211,17 +211,14 @@ def read_grid(
     grid = Grid([], {column: [] for column in text_columns})
     parser = CellParser(file_name, separator)
     height = 0
-    for text in blocks:
-        quote = next((quote for quote in quotes if quote in text), "")
-        if quote and np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == ord(quote)) % 2:
-            text += next(filter(None, blocks), "")  # the block ends inside a quoted cell
-        cells = split_cells(file_name, text, header, separator, quote or '"')
+    for text, quote in _join_quoted_blocks(blocks, quotes):
+        cells = split_cells(file_name, text, header, separator, quote)
         if not (row_count := len(cells.bounds)):
             continue
         check_value_count(file_name, (height + row_count) * width)
         starts = np.arange(row_count) * width
         names = cells.take_text(starts)
-        text_rows = find_names(names, text_row_names or set())
+        text_rows = find_names(names, text_row_names or ())
         mask = np.ones((row_count, width), bool)
         mask[:, [*grid.text_columns, *skipped_columns]] = mask[text_rows] = False
         if (values := parser.parse_plain_numbers(cells, mask)) is None:
@@ -230,11 +227,14 @@ def read_grid(
             if text_row_names is not None and text_mask.any():
                 text_rows += _separate_text(grid, values, text_mask, height)
             indices = np.flatnonzero(text_mask)
-            for index, cell in zip(indices.tolist(), cells.take_text(indices), strict=True):
-                row, column = divmod(index, width)
-                if text_row_names is None or len(grid.text_cells) > MAX_TEXT_CELLS:
-                    raise build_number_error(file_name, cell, names[row], header[column])
-                grid.text_cells.append((height + row, column, cell))
+            rows, columns = np.divmod(indices, width)
+            grid.text_cells += zip(
+                (height + rows).tolist(), columns.tolist(), cells.take_text(indices), strict=True
+            )
+            if len(grid.text_cells) > (0 if text_row_names is None else MAX_TEXT_CELLS):
+                raise build_number_error(
+                    file_name, cells.take_text(indices)[0], names[rows[0]], header[columns[0]]
+                )
         for column, texts in grid.text_columns.items():
             texts += cells.take_text(starts + column) if column else names
         grid.text_rows |= {height + row: cells.take_text(starts[row] + np.arange(width)) for row in text_rows}
@@ -247,9 +247,18 @@ def read_grid(
     return grid
 
 
-def find_names(names: list[str], requested: Set[str]) -> list[int]:
+def _join_quoted_blocks(blocks: Iterator[str], quotes: str) -> Iterator[tuple[str, str]]:
+    """Yield blocks that do not end inside a quoted cell, each with its quote character."""
+    for text in blocks:
+        quote = next((quote for quote in quotes if quote in text), "")
+        if quote and np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == ord(quote)) % 2:
+            text += next(filter(None, blocks), "")
+        yield text, quote or '"'
+
+
+def find_names(names: list[str], requested: Collection[str]) -> list[int]:
     """The indices of the names that, in lower case, are in `requested`."""
-    if not requested or requested.isdisjoint(map(str.lower, names)):
+    if not requested or set(requested).isdisjoint(map(str.lower, names)):
         return []
     return [index for index, name in enumerate(names) if name.lower() in requested]
 

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from itertools import product
 
 from genesel._utils.errors import InputError, format_items
+from genesel.preprocessing.transforms import CT_MEASURE
 
 
 def normalize_heading(heading: str) -> str:
@@ -33,9 +34,9 @@ SAMPLE_FIELDS = _expand_spellings(
     "patient subject donor individual participant replicate time event"
 )
 RESERVED_NAMES = SAMPLE_FIELDS | _expand_spellings(
-    "sample id uid gene probe probeset feature entrez entrezgene entrez_gene symbol description accession "
-    "chr chromosome start end strand length effectivelength eff_length gweight eweight total sum mean "
-    "average basemean logfc logcpm aveexpr log2foldchange lfcse stat pvalue padj fdr"
+    "sample id uid name gene probe probeset feature entrez entrezgene entrez_gene symbol description "
+    "accession chr chromosome start end strand length effectivelength eff_length gweight eweight total sum "
+    "mean average basemean logfc logcpm aveexpr log2foldchange lfcse stat pvalue padj fdr"
 )
 
 # These patterns suit both `re` and RE2.
@@ -49,7 +50,7 @@ FEATURE_FIELDS = (
 )
 
 # These are for normalized headings.
-GENE_IDS = r"(gene|probe|feature|entrez|ensembl|symbol|accession|idref).*"
+GENE_IDS = r"(gene|protein|probe|feature|entrez|ensembl|symbol|accession|idref).*"
 IDS = re.compile(rf".*(id|names?|no|number|symbol)|(sample|patient).*|{GENE_IDS}")
 
 # Above numbers a heading must be more specific than `IDS`, since BID and gene1 are genes.
@@ -60,7 +61,11 @@ NUMERIC_IDS = re.compile(
 _AUXILIARY_MEASURE = re.compile(
     r"pval|detection|stde|sd$|^(sem?|cv)$|bead|narrays|peptide|precursors|coverage|msms|call|flag|length"
 )
-_PREFERRED_MEASURE = re.compile(r"lfq|avgsignal")
+# What to read of several measures: MaxQuant's, GenomeStudio's, qPCR's, Olink's, salmon's, RSEM's, STAR's...
+PREFERRED_MEASURE = re.compile(
+    rf"lfq(intensity)?|avgsignal|{CT_MEASURE}|npx|numreads|(expected|est)counts?|unstranded|value"
+)
+MEASURE_AFFIX = re.compile(r"(?i)^LFQ.intensity\b|\bAVG_Signal\b")  # beside a sample's id
 
 
 def is_auxiliary_measure(measure: str) -> bool:
@@ -73,7 +78,9 @@ def choose_measure(measures: Collection[str], layer: str | None) -> str:
     headings = {measure: normalize_heading(measure) for measure in measures}
     if layer is None:
         candidates = [name for name in measures if not is_auxiliary_measure(name)]
-        candidates = [name for name in candidates if _PREFERRED_MEASURE.search(headings[name])] or candidates
+        candidates = [
+            name for name in candidates if PREFERRED_MEASURE.fullmatch(headings[name])
+        ] or candidates
     else:
         candidates = [name for name in measures if headings[name] == normalize_heading(layer)]
     if len(candidates) != 1:

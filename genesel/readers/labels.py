@@ -3,24 +3,27 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
+from itertools import compress
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from genesel._utils.columns import (
-    MISSING_ANNOTATION,
     find_missing,
     normalize_text,
+    parse_column,
     unify_spellings,
 )
 from genesel._utils.errors import InputError, format_items, make_sample_note
 from genesel.design.factors import SUBJECT_HEADING
 from genesel.outcomes.classification import MIN_CLASS_SIZE
+from genesel.outcomes.survival import Survival, parse_events
 from genesel.readers.headings import SAMPLE_FIELDS
 
 # These are a class where they are one of two, or are named.
 _AMBIGUOUS_LABELS = ("na", "null", "-")
+MAX_LOSS_CHI_SQUARE = 15  # p = 0.0001, for a missing time against the event
 
 
 def _format_counts(cells: pd.Series) -> str:
@@ -46,7 +49,7 @@ def get_column(samples: pd.DataFrame, name: str, argument: str) -> pd.Series:
 
 
 def find_label_column(
-    sheet: pd.DataFrame, samples: pd.DataFrame, excluded: Collection[str], positive: str | None
+    sheet: pd.DataFrame, samples: pd.DataFrame, excluded: Collection[str], positive: Sequence[str]
 ) -> pd.Series:
     """Find the sheet's only column that can hold the classes, or raise an error that lists the candidates."""
     if sheet.shape[1] == 1:
@@ -57,7 +60,7 @@ def find_label_column(
         if (cells.nunique() > 1 or normalize_text(cells.name) in SAMPLE_FIELDS)
         and normalize_text(cells.name) not in excluded
         and not (re.match(SUBJECT_HEADING, cells.name) and cells.nunique() > 2)
-        and (positive is None or normalize_text(positive) in set(map(normalize_text, cells)))
+        and set(map(normalize_text, positive)) <= set(map(normalize_text, cells))
     ]
     if len(columns) == 1:
         return columns[0]
@@ -79,41 +82,101 @@ def _list_candidates(samples: pd.DataFrame) -> list[pd.Series]:
 
 
 def select_classes(
-    labels: pd.Series, positive: str | None, negative: str | None, notes: list[str]
+    labels: pd.Series, positive: Sequence[str], negative: str | None, notes: list[str]
 ) -> tuple[pd.Series, tuple[str, str] | None]:
     """Return the labels of the samples that take part, and the two classes if the caller chose them."""
-    names = {normalize_text(name): name for name in sorted(set(labels) - {""})}
-    summary = f"{labels.name!r} holds {_format_counts(labels) or 'nothing'}."
-
-    def get_class(name: str | None, argument: str) -> str | None:
-        if name is not None and normalize_text(name) not in names:
-            raise InputError(f"Unknown class `{argument}={name!r}`. {summary}")
-        return None if name is None else names[normalize_text(name)]
-
-    positive, negative = get_class(positive, "positive"), get_class(negative, "negative")
-    # "-" beside "+", and "null" beside a wild type, are classes.
-    meant = (positive, negative, "+" in names and "-", "wt" in names and names.get("null"))
-    classes = [name for key, name in names.items() if not MISSING_ANNOTATION.fullmatch(key) or name in meant]
-    if len(classes) < 2:
-        classes += [name for key, name in names.items() if key in _AMBIGUOUS_LABELS and name not in classes]
-    if len(classes) < 2 or (positive is not None and positive == negative):
+    positives = [find_level(labels, name, "positive") for name in positive]
+    negatives = [find_level(labels, name, "negative") for name in [negative] if name is not None]
+    classes = _list_classes(labels, positives + negatives)
+    if len(classes) < 2 or set(positives) & set(negatives):
         raise InputError(
-            f"Two different classes are needed. {summary} Check `label=`, `positive=` and `negative=`."
+            f"Two different classes are needed. {labels.name!r} holds {_format_counts(labels) or 'nothing'}. "
+            "Check `label=`, `positive=` and `negative=`."
         )
-    mapping, sides = {name: name for name in classes}, None
-    if positive is not None or negative is not None:
-        rest = [name for name in classes if name not in (positive, negative)]
-        rest_name = rest[0] if len(rest) == 1 else "rest"
-        sides = (negative or rest_name, positive or rest_name)
-        mapping = {name: name for name in (negative, positive) if name}
-        if len(mapping) == 1:
-            mapping |= dict.fromkeys(rest, rest_name)
-            if len(rest) > 1:
-                notes.append(f"The rest are {_format_counts(labels[labels.isin(rest)])}.")
+    mapping, sides = dict(zip(classes, classes, strict=True)), None
+    if positives or negatives:
+        mapping, sides = _merge_classes(classes, negatives, positives)
+        if "rest" in sides:
+            notes.append(f"The rest are {_format_counts(labels[labels.map(mapping) == 'rest'])}.")
     for name in sorted(set(labels.tolist()) - mapping.keys()):
         statement = f"Samples left out, labelled {name or 'with nothing'}"
         notes.append(make_sample_note(statement, labels.index[labels == name]))
     return labels.map(mapping).dropna(), sides
+
+
+def find_level(cells: pd.Series, name: str, argument: str) -> str:
+    """The value of `cells` that `argument` names, in any spelling."""
+    levels = {normalize_text(cell): cell for cell in set(cells) - {""}}
+    if normalize_text(name) not in levels:
+        raise InputError(
+            f"Unknown value `{argument}={name!r}`. {cells.name!r} holds {_format_counts(cells)}."
+        )
+    return levels[normalize_text(name)]
+
+
+def _list_classes(labels: pd.Series, named: list[str]) -> list[str]:
+    """The labels that are not missing values. One such as NA is a class if it is named, or one of two."""
+    names = sorted(set(labels) - {""})
+    is_class = ~find_missing(pd.Series(names, dtype=object)).to_numpy()
+    is_class |= [name in named or (name == "null" and "wt" in map(str.lower, names)) for name in names]
+    if is_class.sum() < 2:
+        is_class |= [normalize_text(name) in _AMBIGUOUS_LABELS for name in names]
+    return list(compress(names, is_class))
+
+
+def _merge_classes(classes: list[str], *chosen: list[str]) -> tuple[dict[str, str], tuple[str, str]]:
+    """Each label's side, and the names of the negative and the positive side. One not chosen is the rest."""
+    rest = [name for name in classes if name not in chosen[0] + chosen[1]]
+    negative, positive = (" + ".join(side) or (rest[0] if len(rest) == 1 else "rest") for side in chosen)
+    return dict.fromkeys(chosen[0] or rest, negative) | dict.fromkeys(chosen[1] or rest, positive), (
+        negative,
+        positive,
+    )
+
+
+def read_survival(
+    times: list[pd.Series],
+    events: pd.Series,
+    positive: Sequence[str],
+    samples: pd.DataFrame,
+    notes: list[str],
+) -> Survival:
+    """Of several time columns, an event takes the one that the censored lack, and the censored the other."""
+    has_time = ~np.all([find_missing(cells) for cells in times], axis=0)
+    is_known = ~find_missing(events).to_numpy()
+    is_event = np.zeros(len(events), dtype=bool)
+    is_event[is_known] = parse_events(events[is_known], list(positive) or None)
+    if np.sum(has_time & ~is_known) > MIN_CLASS_SIZE and not np.ptp(is_event[is_known].astype(int)):
+        raise InputError(
+            f"{events.name!r} has one value, and is otherwise empty. Fill in 0 for the censored."
+        )
+    _check_loss(has_time[is_known], is_event[is_known], times, samples[is_known])
+    times = sorted(times, key=lambda cells: find_missing(cells)[~is_event].mean())
+    table = pd.concat([cells.mask(find_missing(cells)) for cells in times], axis=1)
+    merged = table.ffill(axis=1).iloc[:, -1].where(is_event, table.bfill(axis=1).iloc[:, 0])
+    name = times[0].name if len(times) == 1 else "Time"
+    time, _ = drop_missing_outcomes([merged.rename(name), events], notes)
+    return Survival(time, pd.Series(is_event, events.index)[time.index])
+
+
+def _check_loss(
+    has_time: np.ndarray, is_event: np.ndarray, times: list[pd.Series], samples: pd.DataFrame
+) -> None:
+    """Refuse to drop the samples without a time if that follows the event, which would bias every result."""
+    if has_time.all() or not has_time.any() or np.all(is_event == is_event[0]):
+        return
+    if len(is_event) * np.corrcoef(has_time, is_event)[0, 1] ** 2 > MAX_LOSS_CHI_SQUARE:
+        numbers = pd.DataFrame({name: parse_column(cells) for name, cells in samples.items()}).select_dtypes(
+            float
+        )
+        shares = numbers[~has_time].notna().mean()
+        filled = (2 * shares - numbers[has_time].notna().mean())[shares > 0.8].nlargest(3).index.map(repr)
+        raise InputError(
+            f"{times[0].name!r} is missing for {np.sum(~has_time & is_event)} of {is_event.sum()} events and "
+            f"{np.sum(~has_time & ~is_event)} of {np.sum(~is_event)} censored samples, so dropping them "
+            "would bias the result. Add the column with their times to `time=`: perhaps "
+            f"{format_items(filled) or 'one that the sheet lacks'}."
+        )
 
 
 def drop_missing_outcomes(columns: Sequence[pd.Series], notes: list[str]) -> list[pd.Series]:
@@ -135,7 +198,7 @@ def check_batch(cells: pd.Series) -> pd.Series:
 
 
 def extract_groups(
-    cells: pd.Series, pattern: str | None, strata: pd.Series, notes: list[str]
+    cells: pd.Series, pattern: str | None, notes: list[str]
 ) -> pd.Series | Literal["none"] | None:
     """Extract the subjects from `cells`. If none repeats, returns None, so that `Study` infers them."""
     is_missing = find_missing(cells)
@@ -148,19 +211,23 @@ def extract_groups(
         return subjects.reindex(cells.index).where(~is_missing, "sample " + cells.index.to_series())
     if pattern is None and cells.name == cells.index.name:
         return "none"
-    is_empty = cells == ""
-    is_sparse = is_empty.mean() > 0.1 and is_empty.groupby(strata).nunique().max() > 1  # not just controls
-    if len(subjects) and is_sparse:
-        raise InputError(
-            f"{cells.name!r} is empty for {format_items(cells.index[is_empty])}, and no value repeats. Does "
-            "an empty cell mean the patient above it? Fill in every row, with NA for no patient. If all "
-            "samples are independent, pass `group='none'`."
-        )
     advice = "If only a part names the patient, capture it, as `group_pattern='(.+)[AB]$'` does for 03-212A."
     notes.append(
         make_sample_note(f"No two samples share a value of {cells.name!r}", sorted(subjects), 6, advice)
     )
     return None
+
+
+def check_subject_column(cells: pd.Series, strata: pd.Series) -> None:
+    """Refuse a subject column that may be filled only in each subject's first row, as in a merged cell."""
+    is_empty, known = (cells == "").to_numpy(), cells[~find_missing(cells)]
+    is_mixed = pd.Series(is_empty).groupby(strata.to_numpy()).nunique().max() > 1  # not just the controls
+    if is_empty.mean() > 0.3 and is_mixed and known.is_unique:
+        raise InputError(
+            f"{cells.name!r} is empty for {format_items(cells.index[is_empty])}, and no value repeats. Does "
+            "an empty cell mean the patient above it? Fill in every row, with NA for no patient. If all "
+            "samples are independent, pass `group='none'`."
+        )
 
 
 def _apply_pattern(cells: pd.Series, pattern: str) -> pd.Series:

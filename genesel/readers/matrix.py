@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence, Set
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
@@ -10,6 +11,8 @@ import pandas as pd
 from genesel._utils.errors import format_items
 from genesel._utils.frames import unique_ids
 from genesel.knowledge.matching import guess_platform
+from genesel.preprocessing.recipe import Recipe
+from genesel.preprocessing.transforms import interpret_unit
 
 type Fields = Iterable[tuple[str, Sequence[str]]]
 type Orientation = Literal["auto", "genes-in-rows", "genes-in-columns"]
@@ -26,6 +29,8 @@ class Hints:
     sample_count: int | None = None
     features: Set[str] = frozenset()
     fields: Set[str] = frozenset()  # the requested sample annotations, in lower case
+    sheet_path: Path | None = None
+    may_be_one_sample: bool = False  # a table of counts may then lack a header
 
 
 @dataclass
@@ -42,6 +47,8 @@ class Matrix:
         Gene symbols or ids by feature name, from the file or the user's annotation.
     platform, species, layer : str or None
         As the file or the user names them.
+    unit, transform : str
+        What the file calls its values, such as Cq, and what the user does.
     notes : list of str
         What was omitted or looks wrong.
     feature_annotations : DataFrame
@@ -50,8 +57,10 @@ class Matrix:
         The features that the file marks as housekeeping genes.
     text_cells : list of (str, str, str)
         The sample, feature and text of each cell that is neither a number nor missing.
-    has_genes_in_rows : bool
-        The orientation of a plain table.
+    repeated_ids : list of str
+        The sample ids that the file has several times.
+    has_genes_in_rows, is_pivoted : bool
+        The layout of a plain table. A long one has only features.
     name : str
         The file's name.
     """
@@ -62,11 +71,15 @@ class Matrix:
     platform: str | None = None
     species: str | None = None
     layer: str | None = None
+    unit: str = ""
+    transform: str = "auto"
     notes: list[str] = field(default_factory=list)
     feature_annotations: pd.DataFrame = field(default_factory=pd.DataFrame)
     housekeeping: list[str] = field(default_factory=list)
     text_cells: list[tuple[str, str, str]] = field(default_factory=list)
+    repeated_ids: list[str] = field(default_factory=list)
     has_genes_in_rows: bool = False
+    is_pivoted: bool = False
     name: str = "matrix"
 
     @classmethod
@@ -111,6 +124,12 @@ class Matrix:
             names = dict.fromkeys(name or "(no name)" for name in self.values.columns[indices])
             self.notes.append(f"{reason}: {format_items(names, 60)}.")
             self.values = self.values.iloc[:, np.delete(np.arange(self.values.shape[1]), indices)]
+
+    def choose_recipe(self, housekeeping: Sequence[int] = ()) -> Recipe:
+        """The preprocessing for these values. `housekeeping` holds the indices of reference genes."""
+        raw = self.values.to_numpy(dtype=float)
+        transform = interpret_unit(self.unit, self.name, raw) if self.transform == "auto" else self.transform
+        return Recipe.suited_to(raw, transform, housekeeping)
 
     def features(self, *, mygene: bool = False) -> pd.DataFrame:
         """The feature table: one row for each column of `values`, with its gene and how that was matched.

@@ -2,20 +2,22 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import cache
-from itertools import filterfalse
-from typing import NamedTuple
+from itertools import chain, filterfalse
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from genesel._utils.columns import format_cells, normalize_text
+from genesel._utils.columns import MISSING_ANNOTATION, format_cells, normalize_text
 from genesel._utils.errors import InputError, format_items, make_sample_note
 from genesel._utils.resources import PathLike
+from genesel.design.factors import SUBJECT_HEADING
 from genesel.readers.geo import is_series_matrix, read_series_metadata
 from genesel.readers.headings import (
     IDS,
+    MEASURE_AFFIX,
     choose_measure,
     is_auxiliary_measure,
     is_row_number_heading,
@@ -27,6 +29,9 @@ from genesel.readers.text import NUMBER, find_header, is_blank, parse_table
 
 type Labels = PathLike | pd.Series | pd.DataFrame
 type Columns = list[list[str]]  # a sheet's cells by column, with the first row, which may be data
+type _AffixGroups = dict[
+    tuple[str, str], dict[int, str]
+]  # the keys by name index, for each prefix and suffix
 
 _ALIGNMENT_FILE = re.compile(
     r"(?:.*[/\\])?(.+?)(?:[._]?(?:aligned|sorted).*)?\.(?:bam|sam|cram|cel)(?:\.gz)?"
@@ -43,13 +48,19 @@ class JoinedSheet(NamedTuple):
 
     annotations: pd.DataFrame
     conflicts: dict[str, list[str]]  # for a column, the samples whose rows disagree on it
+    subject_ids: Collection[str] = ()  # the sheet's ids, if each stands for several possible samples
 
 
 class _IdMatch(NamedTuple):
-    keys: dict[int, str]  # the sheet's id by sample index
+    keys: dict[int, list[str]]  # the sheet's ids by sample index
     unmatched: list[str]  # matrix ids that could be samples
     measure: str = ""  # the prefix and suffix that the matched columns share
     is_by_subject: bool = False
+
+    @classmethod
+    def from_keys(cls, keys: dict[int, str], ids: list[str], *, is_by_subject: bool = False) -> Self:
+        unmatched = [name for index, name in enumerate(ids) if index not in keys]
+        return cls({index: [keys[index]] for index in sorted(keys)}, unmatched, "", is_by_subject)
 
 
 def read_sheet(labels: Labels) -> Columns:
@@ -80,56 +91,91 @@ def _drop_group_headings(columns: Columns) -> Columns:
     return [cells[1:] for cells in columns] if is_header else columns
 
 
+def _list_id_columns(columns: Columns) -> list[int]:
+    """The columns that are varied enough to hold ids: first those that say so, and numbers last."""
+    counts = [len(set(cells)) for cells in columns]
+    named = [_is_sample_heading(cells[0]) for cells in columns]
+    varied = [n for n, count in enumerate(counts) if 2 * count > max(counts) or (count > 6 and named[n])]
+    return sorted(varied, key=lambda n: (not named[n], all(map(NUMBER.fullmatch, columns[n][1:]))))
+
+
 def list_possible_ids(columns: Columns) -> set[str]:
-    """The cells of the columns that are varied enough to hold sample ids."""
-    most = max(len(set(cells)) for cells in columns)
-    varied = [c for c in columns if 2 * len(set(c)) > most or (len(set(c)) > 6 and _is_sample_heading(c[0]))]
-    return {cell for cells in varied for cell in cells[1:]} - {""}
+    """The cells that may be sample ids."""
+    return {cell for n in _list_id_columns(columns) for cell in columns[n][1:]} - {""}
 
 
-def join_sheet(columns: Columns, matrix: Matrix, layer: str | None) -> JoinedSheet:
+def join_sheet(
+    columns: Columns, matrix: Matrix, layer: str | None, *, shared_samples: bool = False
+) -> JoinedSheet:
     """Join a sheet to the matrix by sample id. Samples that the sheet does not list are dropped."""
-    ids = matrix.values.index.tolist()
-    id_set = set(ids)
-    if len(id_set & {cells[0] for cells in columns}) > max(2, *(len(id_set & set(c)) for c in columns)):
-        columns = [list(row) for row in zip(*columns, strict=True)]  # a column for each sample
-    key, match = _find_key_column(columns, ids, layer)
-    matched_keys, keys = set(match.keys.values()), columns[key]
+    columns, key, match = _orient_sheet(columns, matrix.values.index.tolist(), layer)
+    matched_keys, keys = set(chain(*match.keys.values())), columns[key]
     has_header = keys[0] not in matched_keys or keys.count(keys[0]) == 2 * keys.count(keys[-1])
     names = [cells[0] if cells[0] and has_header else f"column {n + 1}" for n, cells in enumerate(columns)]
-    rows_by_key = defaultdict(list)
-    for row in list(zip(*columns, strict=True))[int(has_header) :]:
-        rows_by_key[row[key]].append(row)
-    known = {*matched_keys, "", keys[0]}  # a repeated header or a footer is not a sample
+    table = pd.DataFrame(np.array(columns, dtype=object).T[int(has_header) :], columns=names, dtype=object)
+    is_filled = (table.to_numpy() != "").sum(axis=1) > 1  # a footer is not a sample, nor is a repeated header
     unused = [
         name
-        for name, rows in rows_by_key.items()
-        if name not in known and any(row.count("") < len(row) - 1 for row in rows)
+        for name in dict.fromkeys(table.iloc[is_filled, key])
+        if name not in {"", keys[0]} and name not in matched_keys
     ]
-    # Numbers in a column such as "grade" match numbered samples by accident.
-    is_reliable = key == 0 or _is_sample_heading(keys[0]) or not all(map(NUMBER.fullmatch, matched_keys))
-    if match.unmatched and (unused or not matched_keys or not is_reliable):
-        raise InputError(
-            f"The labels lack {len(match.unmatched)} of the matrix's "
-            f"{len(match.keys) + len(match.unmatched)} samples: {format_items(match.unmatched)}. "
-            + (f"Their own unmatched ids are {format_items(unused)}. " if unused else "")
-            + "Samples are joined by id. To leave one out, list it with an empty label."
-        )
+    _check_match(match, keys, unused, is_first=key == 0, shared_samples=shared_samples)
     _select_samples(matrix, match, unused)
-    conflicts = defaultdict(list)
-    table = np.empty((len(match.keys), len(columns)), object)
-    for position, name in enumerate(match.keys.values()):
-        table[position] = rows_by_key[name][0]
-        for n, cells in enumerate(zip(*rows_by_key[name], strict=True)) if len(rows_by_key[name]) > 1 else ():
-            distinct = {normalize_text(cell): cell for cell in cells if cell}
-            table[position, n] = "; ".join(distinct.values())
-            if len(distinct) > 1:
-                conflicts[names[n]].append(name)
-    index = matrix.values.index.rename("sample" if match.is_by_subject else names[key])
-    if match.is_by_subject:
-        names[key] = "patient id"
-    kept = [n for n in range(len(columns)) if n != key or match.is_by_subject]
-    return JoinedSheet(pd.DataFrame(table[:, kept], index, [names[n] for n in kept], dtype=object), conflicts)
+    table, conflicts = _merge_rows(table, key, list(match.keys.values()))
+    if not match.is_by_subject:
+        others = np.arange(len(names)) != key
+        return JoinedSheet(table.loc[:, others].set_axis(matrix.values.index.rename(names[key])), conflicts)
+    names[key] = names[key] if re.match(SUBJECT_HEADING, names[key]) else "patient id"
+    table = table.set_axis(names, axis=1).set_axis(matrix.values.index.rename("sample"))
+    return JoinedSheet(table, conflicts, matched_keys)
+
+
+def _orient_sheet(columns: Columns, ids: list[str], layer: str | None) -> tuple[Columns, int, _IdMatch]:
+    """The sheet with a row for each sample, its column of ids, and their match."""
+    key, match = _find_key_column(columns, ids, layer)
+    if len(match.keys) <= 2 < len(columns):
+        rows = [list(row) for row in zip(*columns, strict=True)]
+        row_key, row_match = _find_key_column(rows, ids, layer)
+        if len(row_match.keys) > 2:
+            return rows, row_key, row_match
+    return columns, key, match
+
+
+def _check_match(
+    match: _IdMatch, keys: list[str], unused: list[str], *, is_first: bool, shared_samples: bool
+) -> None:
+    # Numbers in a column such as "grade" match numbered samples by accident.
+    is_reliable = is_first or _is_sample_heading(keys[0]) or not all(map(NUMBER.fullmatch, keys[1:]))
+    can_continue = bool(match.keys) and is_reliable
+    if match.unmatched and (not can_continue or (unused and not shared_samples)):
+        total = len(match.keys) + len(match.unmatched)
+        message = (
+            f"The labels lack {len(match.unmatched)} of the matrix's {total} samples: "
+            f"{format_items(match.unmatched)}."
+        )
+        message += f" Their own unmatched ids are {format_items(unused)}." if unused else ""
+        advice = (
+            f"Correct the ids, or pass `shared_samples=True` to use the {len(match.keys)} shared samples."
+        )
+        raise InputError(f"{message} {advice if can_continue else 'Samples are joined by id.'}")
+
+
+def _merge_rows(
+    table: pd.DataFrame, key: int, keys: list[list[str]]
+) -> tuple[pd.DataFrame, dict[str, list[str]]]:
+    """One row for each list of `keys`, and for each column the ids whose rows disagree."""
+    cells, conflicts = table.to_numpy(), defaultdict(list)
+    rows_by_key = table.groupby(cells[:, key]).indices
+    row_lists = [np.concatenate([rows_by_key[name] for name in names]) for names in keys]
+    merged = cells[[rows[0] for rows in row_lists]]
+    for index, rows in enumerate(row_lists):
+        for column in np.flatnonzero((cells[rows] != cells[rows[0]]).any(axis=0)) if len(rows) > 1 else ():
+            distinct = {normalize_text(cell): cell for cell in cells[rows, column]}
+            known = [cell for text, cell in distinct.items() if not MISSING_ANNOTATION.fullmatch(text)]
+            merged[index, column] = "; ".join(known)
+            if len(known) > 1:
+                conflicts[table.columns[column]].append(keys[index][0])
+    return pd.DataFrame(merged, columns=table.columns, dtype=object), conflicts
 
 
 def _select_samples(matrix: Matrix, match: _IdMatch, unused: list[str]) -> None:
@@ -138,26 +184,28 @@ def _select_samples(matrix: Matrix, match: _IdMatch, unused: list[str]) -> None:
         matrix.notes.append(make_sample_note("Not in the labels, and so left out", omitted))
     if unused:
         matrix.notes.append(make_sample_note("Samples that have labels but are not in the matrix", unused))
-    if respelled := [f"{key} as {ids[index]}" for index, key in match.keys.items() if key != ids[index]]:
+    if respelled := [
+        f"{key} as {ids[index]}" for index, (key, *_) in match.keys.items() if key != ids[index]
+    ]:
         matrix.notes.append(
             make_sample_note("Sample ids in the labels were read as in the matrix", respelled, 3)
         )
     matrix.keep_samples(list(match.keys))
     if match.measure:
-        matrix.rename_samples(list(match.keys.values()))
+        matrix.rename_samples([keys[0] for keys in match.keys.values()])
         matrix.layer = match.measure
 
 
-def select_measure(matrix: Matrix, layer: str) -> None:
+def select_measure(matrix: Matrix, layer: str | None) -> None:
     """Without a sheet, keep the columns whose names begin or end with `layer`, and remove that part."""
-    pattern = re.compile(rf"(?i)^{re.escape(layer)}[\W_]+|[\W_]+{re.escape(layer)}$")
-    ids = {
-        index: pattern.sub("", name) for index, name in enumerate(matrix.values.index) if pattern.search(name)
-    }
-    if ids:
-        matrix.keep_samples(list(ids))
-        matrix.rename_samples(list(ids.values()))
-        matrix.layer = layer
+    affix = next(filter(None, map(MEASURE_AFFIX.search, matrix.values.index)), [""])
+    if measure := layer or affix[0]:
+        pattern = re.compile(rf"(?i)^{re.escape(measure)}[\W_]+|[\W_]+{re.escape(measure)}$")
+        names = (_COLUMN_NUMBER.sub("", name) for name in matrix.values.index)
+        if ids := {index: pattern.sub("", name) for index, name in enumerate(names) if pattern.search(name)}:
+            matrix.keep_samples(list(ids))
+            matrix.rename_samples(list(ids.values()))
+            matrix.layer = measure
 
 
 def _is_sample_heading(heading: str) -> bool:
@@ -165,37 +213,50 @@ def _is_sample_heading(heading: str) -> bool:
 
 
 def _find_key_column(columns: Columns, ids: list[str], layer: str | None) -> tuple[int, _IdMatch]:
-    """Find the column with the sample ids. Numeric ids also match row numbers and run orders, by accident."""
+    """Find the column whose cells equal the sample ids, or else lie inside them, or else contain them."""
+    key, keys = _match_whole_ids(columns, ids)
+    match = _IdMatch.from_keys(keys, ids)
+    if not match.unmatched or (layer is None and 2 * len(keys) > min(len(ids), len(columns[key]))):
+        return key, match
+    candidates = [
+        n
+        for n in _list_id_columns(columns)
+        if not is_row_number_heading(columns[n][0]) or not NUMBER.fullmatch(columns[n][-1])
+    ]
+    for n in candidates:
+        if found := _match_affixed_ids(columns[n], ids, layer) or _match_contained_ids(columns[n], ids):
+            return n, found
+    return key if keys else next(iter(candidates), 0), match
+
+
+def _match_whole_ids(columns: Columns, ids: list[str]) -> tuple[int, dict[int, str]]:
+    """The column with most of the ids. Numeric ids also match row numbers and run orders, by accident."""
     normalizers: list[Callable] = [str, cache(_convert_to_r_name), cache(_strip_file_name)]
     matches = [_match_sample_ids(cells, ids, normalizers) for cells in columns]
-    if (most := max(map(len, matches))) < min(len(ids), len(columns[0]) - 1):
+    if (best_count := max(map(len, matches))) < min(len(ids), len(columns[0]) - 1):
         normalizers.append(cache(_split_tokens))
         loose = [_match_sample_ids(cells, ids, normalizers) for cells in columns]
-        matches = loose if max(map(len, loose)) > most else matches
+        matches = loose if max(map(len, loose)) > best_count else matches
     likely = [n for n, keys in enumerate(matches) if 2 * len(keys) > min(len(ids), len(columns[n]))]
     named = [n for n in likely if _is_sample_heading(columns[n][0])]
     key = max(named or range(len(columns)), key=lambda n: len(matches[n]))
-    for other in (named or likely) if len(matches[key]) == len(ids) else ():
-        is_unique = len(set(columns[other])) == len(columns[other])
-        may_be_ids = len(matches[other]) == len(ids) or (is_row_number_heading(columns[key][0]) and is_unique)
-        spellings = [list(map(normalizers[2], columns[n][1:])) for n in (key, other)]
-        if may_be_ids and spellings[0] != spellings[1]:
-            raise InputError(
-                f"The labels' columns {columns[key][0]!r} and {columns[other][0]!r} could both hold the "
-                "sample ids, and they disagree. Name the right one, and no other, 'sample'."
-            )
-    match = _IdMatch(matches[key], [name for index, name in enumerate(ids) if index not in matches[key]])
-    if match.unmatched and (layer is not None or key not in likely):
-        # Prefixes and suffixes are tried only on a column that is evidently one of ids.
-        candidates = [n for n, cells in enumerate(columns) if _is_sample_heading(cells[0])]
-        candidates += [n for n, cells in enumerate(columns) if not all(map(NUMBER.fullmatch, cells[1:]))][:1]
-        for n in [*candidates, *([] if is_row_number_heading(columns[0][0]) else [0])]:
-            if affixed := _match_affixed_ids(columns[n], ids, layer):
-                return n, affixed
-            if layer is None and not match.keys and (contained := _match_contained_ids(columns[n], ids)):
-                return n, contained
-        key = key if match.keys else next(iter(candidates), 0)
-    return key, match
+    if len(matches[key]) == len(ids):
+        for other in named or likely:
+            _check_key_columns(columns[key], columns[other], is_complete=len(matches[other]) == len(ids))
+    return key, matches[key]
+
+
+def _check_key_columns(chosen: list[str], other: list[str], *, is_complete: bool) -> None:
+    may_be_ids = is_complete or (is_row_number_heading(chosen[0]) and len(set(other)) == len(other))
+    if (
+        may_be_ids
+        and other is not chosen
+        and [*map(_strip_file_name, chosen[1:])] != [*map(_strip_file_name, other[1:])]
+    ):
+        raise InputError(
+            f"The labels' columns {chosen[0]!r} and {other[0]!r} could both hold the "
+            "sample ids, and they disagree. Name the right one, and no other, 'sample'."
+        )
 
 
 def _match_sample_ids(keys: list[str], ids: list[str], normalizers: Iterable[Callable]) -> dict[int, str]:
@@ -212,10 +273,10 @@ def _match_sample_ids(keys: list[str], ids: list[str], normalizers: Iterable[Cal
     return dict(sorted(matches.items()))
 
 
-def _find_affixes(keys: list[str], names: list[str]) -> dict[tuple[str, str], dict[int, str]]:
-    """Find the key inside each name. Returns the keys by name index, grouped by prefix and suffix."""
+def _find_affixes(keys: list[str], names: list[str]) -> _AffixGroups:
+    """Find the key inside each name."""
     spellings = {_replace_punctuation(key.lower()): key for key in keys if key}
-    groups: dict[tuple[str, str], dict[int, str]] = defaultdict(dict)
+    groups: _AffixGroups = defaultdict(dict)
     for index, name in enumerate(names):
         text = _replace_punctuation(name.lower())
         starts = [match.start() for match in _TOKEN_START.finditer(text)]
@@ -231,18 +292,25 @@ def _match_affixed_ids(keys: list[str], ids: list[str], layer: str | None) -> _I
     is_heading = not re.search(r"\d", keys[0]) and IDS.fullmatch(normalize_heading(keys[0]))
     keys = keys[bool(is_heading) :]
     groups = _find_affixes(keys, ids)
-    matches = dict(sorted(item for group in groups.values() for item in group.items()))
+    matches = {index: key for group in groups.values() for index, key in group.items()}
     key_count = len(set(matches.values()))
     if key_count < 2 or 2 * key_count < min(len(set(keys) - {""}) - 1, len(ids) / 10):
         return None
-    unmatched = [name for index, name in enumerate(ids) if index not in matches]
-    suffixes = {_replace_punctuation(suffix.lower()) for _, suffix in groups}
-    is_one_prefix = len({prefix for prefix, _ in groups}) == 1
-    are_samples = all(_SAMPLE_SUFFIX.fullmatch(text) and not is_auxiliary_measure(text) for text in suffixes)
-    if layer is None and is_one_prefix and any(suffixes) and are_samples:
-        return _IdMatch(matches, unmatched, is_by_subject=True)
+    if layer is None and _has_sample_suffixes(groups):
+        return _IdMatch.from_keys(matches, ids, is_by_subject=True)
     if layer is None and key_count == len(matches) and len(groups) > 1:  # as in GSM123_S01.CEL
-        return _IdMatch(matches, unmatched)
+        return _IdMatch.from_keys(matches, ids)
+    return _match_measure(groups, ids, layer)
+
+
+def _has_sample_suffixes(groups: _AffixGroups) -> bool:
+    prefixes, suffixes = map(set, zip(*groups, strict=True))
+    texts = (_replace_punctuation(suffix.lower()) for suffix in suffixes)
+    are_samples = all(_SAMPLE_SUFFIX.fullmatch(text) and not is_auxiliary_measure(text) for text in texts)
+    return len(prefixes) == 1 and any(suffixes) and are_samples
+
+
+def _match_measure(groups: _AffixGroups, ids: list[str], layer: str | None) -> _IdMatch:
     largest = max(map(len, groups.values()))
     affixes = {
         " ".join(filter(None, (part.strip(" ._-:") for part in pair))): pair
@@ -251,22 +319,22 @@ def _match_affixed_ids(keys: list[str], ids: list[str], layer: str | None) -> _I
     }
     measure = next(iter(affixes)) if len(affixes) == 1 and layer is None else choose_measure(affixes, layer)
     prefix, suffix = affixes[measure]
-    unmatched = [
-        name
-        for name in unmatched
-        if _COLUMN_NUMBER.sub("", name).startswith(prefix) and name.endswith(suffix)
-    ]
-    return _IdMatch(groups[prefix, suffix], unmatched, measure)
+    match = _IdMatch.from_keys(groups[prefix, suffix], ids)
+    pattern = re.compile(rf"(\[\d+\] )?{re.escape(prefix)}.*{re.escape(suffix)}")
+    unmatched = list(filter(pattern.fullmatch, match.unmatched)) if measure else []
+    return match._replace(unmatched=unmatched, measure=measure)
 
 
 def _match_contained_ids(keys: list[str], ids: list[str]) -> _IdMatch | None:
-    """Match each id to the one longer key that contains it, such as "S01_R1.fastq.gz"."""
-    distinct = list(dict.fromkeys(keys))
-    groups = _find_affixes(ids, distinct)
-    pairs = [(name, distinct[index]) for group in groups.values() for index, name in group.items()]
-    if len(pairs) != len(ids) or len(key_by_id := dict(pairs)) != len(ids) or all(map(NUMBER.fullmatch, ids)):
+    """Match each id to the longer keys that contain it, such as "S01_R1.fastq.gz" or a barcode's vials."""
+    distinct, found = list(dict.fromkeys(keys)), defaultdict(list)
+    for group in _find_affixes(ids, distinct).values():
+        for index, name in group.items():
+            found[name].append(distinct[index])
+    if 2 * len(found) <= len(ids) or all(map(NUMBER.fullmatch, ids)):
         return None
-    return _IdMatch({index: key_by_id[name] for index, name in enumerate(ids)}, [])
+    matches = {index: found[name] for index, name in enumerate(ids) if name in found}
+    return _IdMatch(matches, [name for name in ids if name not in found])
 
 
 def _split_tokens(sample: str) -> tuple[str, ...]:
@@ -294,7 +362,7 @@ def annotate_samples(ids: pd.Index, labels: Labels) -> pd.DataFrame:
         return labels.loc[ids]
     rows = pd.DataFrame({"row": range(len(ids))}, ids.astype(str))
     matrix = Matrix(rows, rows[[]])
-    annotations = join_sheet(read_sheet(labels), matrix, None).annotations
+    annotations = join_sheet(read_sheet(labels), matrix, None, shared_samples=True).annotations
     if len(unlisted := ids.delete(matrix.values["row"])):
         raise InputError(f"The sheet of covariates lacks the samples {format_items(unlisted)}.")
     return annotations.set_axis(ids)

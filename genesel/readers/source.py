@@ -71,14 +71,14 @@ class Source:
             with self.path.open("rb") as file:
                 stream = file if self.opener is None else self.opener(file)
                 chunk = stream.read(CHUNK_SIZE)
-                separator_count = max(map(chunk.count, (b",", b"\t", b";")))
-                check_value_count(
-                    self.name, separator_count * self.path.stat().st_size // max(file.tell(), 1)
-                )
+                separator = max((b",", b"\t", b";"), key=chunk.count)
+                rate, size = chunk.count(separator) / max(len(chunk), 1), self.path.stat().st_size
                 if self.opener is None:
+                    check_value_count(self.name, rate * size)
                     return self.path.read_bytes()
                 buffer = io.BytesIO()
-                while buffer.write(chunk):
+                while buffer.write(chunk):  # the position includes read-ahead, so the estimate rises
+                    check_value_count(self.name, rate * buffer.tell() * size / max(file.tell(), 1))
                     if buffer.tell() > MAX_BYTES:
                         raise InputError(f"{self.name}: it exceeds the limit of {MAX_BYTES:,} bytes.")
                     chunk = stream.read(CHUNK_SIZE)
@@ -119,7 +119,7 @@ def split_blocks(file: IO[str]) -> Iterator[str]:
             size = BLOCK_SIZE
 
 
-def check_value_count(file_name: str, count: int) -> None:
+def check_value_count(file_name: str, count: float) -> None:
     """Raise `InputError` if `count` exceeds `MAX_VALUES`."""
     if count > MAX_VALUES:
         raise InputError(f"{file_name}: it exceeds the limit of {MAX_VALUES:,} values.")

@@ -3,7 +3,7 @@
 import io
 import re
 from collections import Counter
-from collections.abc import Collection, Set
+from collections.abc import Collection, Iterator, Set
 from dataclasses import dataclass, replace
 from itertools import compress
 
@@ -22,6 +22,7 @@ from genesel.readers.matrix import Hints, Matrix
 from genesel.readers.source import Lines, split_blocks
 from genesel.readers.text import NUMBER, find_header
 
+_COUNT_HEADERS = {2: ["gene", "value"], 4: ["gene", "unstranded", "forward", "reverse"]}  # HTSeq and STAR
 MAX_ROW_NUMBER = 100_000  # sparse numbers above this are ids, not row numbers that a filter has thinned
 
 
@@ -55,11 +56,28 @@ class _Axis:
     def has_field(self, names: Collection[str]) -> bool:
         return any(name.lower() in names for name, _ in self.select_fields())
 
+    def find_corrupt_cells(
+        self, reserved: Set[str], features: list[str], hints: Hints, *, is_samples: bool
+    ) -> Iterator[tuple[str, int, str]]:
+        """The field, index and text of each cell that made a feature or a sample look like an annotation."""
+        for name, cells in self.fields:
+            if name.lower() not in {*reserved, ""} and _is_corrupt(
+                name, self.select(cells), is_samples, features, hints
+            ):
+                yield from (
+                    (name, n, cell) for n, cell in enumerate(cells) if self.mask[n] and _is_text(cell)
+                )
+
 
 def read_plain_table(file_name: str, lines: Lines, hints: Hints) -> Matrix:
     """Read delimited text with genes in its rows or in its columns."""
     header, separator, body = find_header(file_name, lines)
-    _check_header(file_name, header, hints)
+    if _is_row_of_values(file_name, header, hints):
+        if not hints.may_be_one_sample or len(header) not in _COUNT_HEADERS:
+            raise InputError(
+                f"{file_name}: the first row ({format_items(header, 4)}) holds values. Add a header above it."
+            )
+        header, body = _COUNT_HEADERS[len(header)], body.prepend(separator.join(header) + "\n")
     reserved = _get_reserved_names(header, hints)
     text_columns = [0, *find_names(header, reserved)]
     grid = read_grid(file_name, body.iter_blocks(), header, separator, text_columns, text_row_names=reserved)
@@ -97,20 +115,7 @@ def _get_reserved_names(header: list[str], hints: Hints) -> Set[str]:
 
 
 def _build_matrix(file_name: str, grid: Grid, header: list[str], reserved: Set[str], hints: Hints) -> Matrix:
-    key = _find_id_column(file_name, grid, header, hints)
-    if key != 0 and header[0].lower() not in {*reserved, ""}:
-        _restore_first_column(grid)
-    row_mask, column_mask = grid.find_numeric()
-    if not row_mask.any():
-        raise InputError(f"{file_name}: no numbers were found under the header {format_items(header, 4)}.")
-    _check_wide_format(file_name, grid, header, int(column_mask.sum()))
-    heading, ids = ("", None) if key is None else (header[key], grid.text_columns[key])
-    row_mask[find_names(ids, reserved) if ids and key else []] = False
-    row_fields = [(header[n], cells) for n, cells in sorted(grid.text_columns.items()) if n != key]
-    column_fields = [
-        (cells[key or 0] or cells[0] or f"row {n + 2}", cells) for n, cells in grid.text_rows.items()
-    ]
-    rows, columns = _Axis(heading, ids, row_mask, row_fields), _Axis("", header, column_mask, column_fields)
+    rows, columns, omitted = _find_axes(file_name, grid, header, reserved, hints)
     genes_in_rows = hints.orientation == "genes-in-rows"
     if hints.orientation == "auto":
         genes_in_rows = _score_orientation(columns, rows, hints) >= _score_orientation(rows, columns, hints)
@@ -121,17 +126,13 @@ def _build_matrix(file_name: str, grid: Grid, header: list[str], reserved: Set[s
             "Pass `id_column=` or `orientation='genes-in-columns'`."
         )
     names = features.select(features.names)
-    row_names = ids or [str(n + 1) for n in range(len(row_mask))]
-    for axis, other in ((rows, columns), (columns, rows)):
-        for name, cells in axis.fields:
-            if name.lower() not in {*reserved, ""} and _is_corrupt(
-                name, axis.select(cells), axis is samples, names, hints
-            ):
-                index = next(n for n, cell in enumerate(cells) if axis.mask[n] and _is_text(cell))
-                location = (row_names[index], name) if other is columns else (name, header[index])
-                raise build_number_error(file_name, cells[index], *location)
+    row_names = rows.names or [str(n + 1) for n in range(len(rows.mask))]
+    for name, index, cell in rows.find_corrupt_cells(reserved, names, hints, is_samples=not genes_in_rows):
+        raise build_number_error(file_name, cell, row_names[index], name)
+    for name, index, cell in columns.find_corrupt_cells(reserved, names, hints, is_samples=genes_in_rows):
+        raise build_number_error(file_name, cell, name, header[index])
     matrix = Matrix.from_parts(
-        grid.pop_values(row_mask, column_mask, transposed=genes_in_rows),
+        grid.pop_values(rows.mask, columns.mask, transposed=genes_in_rows),
         samples.names and samples.select(samples.names),
         names,
         samples.select_fields(),
@@ -139,16 +140,39 @@ def _build_matrix(file_name: str, grid: Grid, header: list[str], reserved: Set[s
         grid.notes,
     )
     matrix.values.index.name = matrix.samples.index.name = samples.heading or "sample"
-    matrix.has_genes_in_rows = genes_in_rows
+    matrix.has_genes_in_rows, matrix.unit = genes_in_rows, header[0]
     matrix.text_cells = [
         (header[column], row_names[row], text) if genes_in_rows else (row_names[row], header[column], text)
         for row, column, text in grid.text_cells
     ]
-    omitted = [header[n] for n in np.flatnonzero(~column_mask) if n != key]
-    omitted += [ids[n] for n in np.flatnonzero(~row_mask)] if ids else []
-    if omitted := [name for name in dict.fromkeys(omitted) if name and name.lower() not in hints.fields]:
+    if omitted:
         matrix.notes.append(make_sample_note("Rows and columns not read as measurements", omitted))
     return matrix
+
+
+def _find_axes(
+    file_name: str, grid: Grid, header: list[str], reserved: Set[str], hints: Hints
+) -> tuple[_Axis, _Axis, list[str]]:
+    """The rows, the columns, and the names of those without numbers that the caller did not ask for."""
+    key = _find_id_column(file_name, grid, header, hints)
+    if key != 0 and header[0].lower() not in {*reserved, ""}:
+        _restore_first_column(grid)
+    row_mask, column_mask = grid.find_numeric()
+    if not row_mask.any():
+        raise InputError(f"{file_name}: no numbers were found under the header {format_items(header, 4)}.")
+    heading, ids = ("", []) if key is None else (header[key], grid.text_columns[key])
+    row_mask[find_names(ids, reserved) if key else []] = False
+    row_fields = [(header[n], cells) for n, cells in sorted(grid.text_columns.items()) if n != key]
+    column_fields = [
+        (cells[key or 0] or cells[0] or f"row {n + 2}", cells) for n, cells in grid.text_rows.items()
+    ]
+    omitted = dict.fromkeys([*compress(header, ~column_mask), *compress(ids, (~row_mask).tolist())])
+    names = [name for name in omitted if name.lower() not in {"", heading.lower(), *hints.fields}]
+    return (
+        _Axis(heading, ids or None, row_mask, row_fields),
+        _Axis("", header, column_mask, column_fields),
+        names,
+    )
 
 
 def _is_text(cell: str) -> bool:
@@ -167,35 +191,17 @@ def _is_corrupt(name: str, cells: list[str], is_per_sample: bool, features: list
     return 0 < text_count < number_count
 
 
-def _check_header(file_name: str, header: list[str], hints: Hints) -> None:
+def _is_row_of_values(file_name: str, header: list[str], hints: Hints) -> bool:
     if len(header) < 2:
         raise InputError(
             f"{file_name}: there is only one column. Separate them by commas, semicolons or tabs."
         )
-    cells = [cell for cell in header[1:50] if cell.lower() not in MISSING_VALUES]
-    if all(map(NUMBER.fullmatch, cells)) and not set(cells) <= (
-        known := {*hints.sample_ids, *hints.features}
-    ):
-        has_fractions = not all(map(str.isdecimal, cells))
-        has_heading = header[0].lower() in {*headings.RESERVED_NAMES, ""}
-        if header[0] in known or (not has_heading and (has_fractions or compute_gene_fraction(header[:1]))):
-            raise InputError(
-                f"{file_name}: the first row ({format_items(header, 4)}) holds values. Add a header above it."
-            )
-
-
-def _check_wide_format(file_name: str, grid: Grid, header: list[str], value_column_count: int) -> None:
-    """Reject a long table, which repeats every gene once for each sample."""
-    for column, cells in grid.text_columns.items() if len(grid.text_columns) > 1 else ():
-        if value_column_count > 10 or 2 * len(counts := Counter(filter(None, cells))) > counts.total():
-            continue
-        is_balanced = len(set(counts.values())) == 1 or value_column_count <= 2
-        is_named = re.fullmatch(headings.GENE_IDS, normalize_heading(header[column]))
-        if len(counts) > 1 and is_balanced and (is_named or compute_gene_fraction(list(counts)) > 0.8):
-            raise InputError(
-                f"{file_name}: this is a long table, with a row for each sample and {header[column]!r}. "
-                "Pivot it to a row for each gene and a column for each sample, as with pivot or pivot_wider."
-            )
+    cells, known = set(header[1:50]), {*hints.sample_ids, *hints.features}
+    if any(map(_is_text, cells)) or cells <= known or header[0].lower() in {*headings.RESERVED_NAMES, ""}:
+        return False
+    is_feature = header[0] in {*known, "N_unmapped"} or (hints.may_be_one_sample and len(header) == 2)
+    has_fractions = any(NUMBER.fullmatch(cell) and not cell.isdecimal() for cell in cells)
+    return is_feature or has_fractions or compute_gene_fraction(header[:1]) > 0
 
 
 def _resolve_double_header(grid: Grid, header: list[str], layer: str | None) -> tuple[list[str], str | None]:
@@ -211,16 +217,25 @@ def _resolve_double_header(grid: Grid, header: list[str], layer: str | None) -> 
     if second and len({(header[n], second[n]) for n in columns}) == len(columns):
         # Whichever row has fewer distinct cells holds the measures.
         measures, ids = sorted((second, header), key=lambda cells: len({cells[n] for n in columns}))
-        measure = headings.choose_measure(dict.fromkeys(measures[n] for n in columns), layer)
-        for block in grid.blocks:
-            block[:, [n for n in columns if measures[n] != measure]] = np.nan
-        grid.text_columns = {n: cells for n, cells in grid.text_columns.items() if ids.count(ids[n]) == 1}
-        grid.text_rows.pop(0)
-        grid.text_columns[0][0] = ""
-        grid.notes.append(f"Of each sample's measures, {measure!r} was read.")
-        names = [ids[n] if measures[n] == measure else measures[n] for n in range(1, len(ids))]
-        return [second[0], *names], measure
+        return _select_measure_columns(grid, ids, {n: measures[n] for n in columns}, layer)
     return header, None
+
+
+def _select_measure_columns(
+    grid: Grid, ids: list[str], measures: dict[int, str], layer: str | None
+) -> tuple[list[str], str]:
+    measure = headings.choose_measure(dict.fromkeys(measures.values()), layer)
+    others = {n: name for n, name in measures.items() if name != measure}
+    for block in grid.blocks:
+        block[:, list(others)] = np.nan
+    grid.text_columns = {n: cells for n, cells in grid.text_columns.items() if ids.count(ids[n]) == 1}
+    second = grid.text_rows.pop(0)
+    grid.text_columns[0][0] = ""
+    grid.notes.append(f"Of each sample's measures, {measure!r} was read.")
+    return [
+        second[0],
+        *(ids[n] if measures.get(n) == measure else others.get(n, second[n]) for n in range(1, len(ids))),
+    ], measure
 
 
 def _find_id_column(file_name: str, grid: Grid, header: list[str], hints: Hints) -> int | None:
@@ -231,43 +246,43 @@ def _find_id_column(file_name: str, grid: Grid, header: list[str], hints: Hints)
                 f"{file_name}: `id_column={hints.id_column!r}` is not a column: {format_items(header)}."
             )
         return indices[0]
-    sample_fields = headings.SAMPLE_FIELDS | hints.fields
-    if (
-        len(grid.text_columns) == 1
-        and all(map(_is_text, grid.text_columns[0][:20]))
-        and header[0].lower() not in sample_fields
-    ):
-        return 0
     first = list(filter(None, grid.sample_column(0)))
-    columns = {n: grid.sample_column(n) for n in sorted(grid.text_columns) if n}
-    columns = {n: cells for n, cells in columns.items() if 2 * len(set(cells)) > len(first)}
+    columns = {
+        n: cells
+        for n in sorted(grid.text_columns)
+        if n and 2 * len(set(cells := grid.sample_column(n))) > len(first)
+    }
     titled = next((n for n in columns if headings.IDS.fullmatch(normalize_heading(header[n]))), None)
     if not first:
         return next(iter(columns), None)
-    is_repeated = len(set(first)) < len(first)
-    if is_repeated and header[0].lower() in sample_fields:
+    if len(set(first)) < len(first) and header[0].lower() in headings.SAMPLE_FIELDS | hints.fields:
         return titled
-    if any(map(_is_text, first)) or 2 * len(set(first)) < len(first):
-        is_prose = re.search("descr|title", header[0].lower()) or 2 * sum(" " in c for c in first) > len(
-            first
-        )
-        is_suitable = not is_prose and 2 * len(set(first)) > len(first)
-        if columns or any(map(_is_text, first)):
-            return _choose_id_column({0: first} | columns, titled, hints, is_first_suitable=is_suitable)
+    if any(map(_is_text, first)) or (columns and 2 * len(set(first)) < len(first)):
+        return _choose_id_column({0: first} | columns, header[0], titled, hints)
+    return _choose_beside_numbers(grid, header, {0: first} | columns, titled, hints)
+
+
+def _choose_beside_numbers(
+    grid: Grid, header: list[str], columns: dict[int, list[str]], titled: int | None, hints: Hints
+) -> int | None:
+    """A first column of numbers holds row numbers, ids or values."""
+    first = columns.pop(0)
     if headings.is_row_number_heading(header[0]):
-        for n in [n for n in columns if re.search(SUBJECT_HEADING, header[n])]:
-            if len(set(columns[n])) < len(columns[n]):
-                del columns[n]
+        subjects = [n for n in columns if re.search(SUBJECT_HEADING, header[n])]
+        columns = {n: c for n, c in columns.items() if n not in subjects or len(set(c)) == len(c)}
         return _find_names_beside_numbers(first, len(grid.text_columns[0]), columns, titled, hints)
     is_counter = len(first) > 2 and first in ([str(n + start) for n in range(len(first))] for start in (0, 1))
     is_id = is_counter or any(re.match(r"0\d", cell) for cell in first) or hints.sample_ids >= set(first)
     return 0 if is_id or headings.NUMERIC_IDS.fullmatch(header[0]) else titled
 
 
-def _choose_id_column(
-    columns: dict[int, list[str]], titled: int | None, hints: Hints, *, is_first_suitable: bool
-) -> int:
+def _choose_id_column(columns: dict[int, list[str]], heading: str, titled: int | None, hints: Hints) -> int:
     """Prefer the column with the sheet's sample ids, then a first column of ids, then unique genes."""
+    first = columns[0]
+    is_prose = re.search("descr|title", heading.lower()) or 2 * sum(" " in cell for cell in first) > len(
+        first
+    )
+    is_first_suitable = not is_prose and 2 * len(set(first)) > len(first)
     listed = [n for n, cells in columns.items() if 2 * len(hints.sample_ids & set(cells)) > len(cells)]
     if listed or is_first_suitable or len(columns) == 1:
         return listed[0] if listed else 0
@@ -313,6 +328,7 @@ def _score_orientation(samples: _Axis, features: _Axis, hints: Hints) -> tuple[f
         samples.compute_overlap(hints.sample_ids),
         features.compute_overlap(hints.features),
         samples.contains_ids(hints.sample_ids),
+        any(map(headings.MEASURE_AFFIX.search, (samples.names or [])[:300])),
         samples.mask.sum() == hints.sample_count,
         samples.has_field(hints.fields),
         features.names is not None,

@@ -8,8 +8,7 @@ from collections.abc import Iterable, Iterator
 import pandas as pd
 
 from genesel._utils.errors import InputError, format_items
-from genesel._utils.resources import PathLike
-from genesel.readers.source import Lines, Source
+from genesel.readers.source import Lines
 
 NUMBER = re.compile(r"[+-]?[\d.,]*\d(e[+-]?\d+)?", re.IGNORECASE)
 
@@ -56,8 +55,8 @@ def find_separator(lines: list[str]) -> str:
     return " " if 2 * count_lines(best)[0] < len(unquoted) and spaced_count > 0.8 * len(unquoted) else best
 
 
-def find_header(file_name: str, lines: Lines) -> tuple[list[str], str, Lines]:
-    """Skip titles and comments. Returns the header, the separator and the lines that follow."""
+def _read_head(file_name: str, lines: Lines) -> list[str]:
+    """Enough lines that are not blank to find the header."""
     head: list[str] = []
     size = 0
     for line in lines:
@@ -72,9 +71,14 @@ def find_header(file_name: str, lines: Lines) -> tuple[list[str], str, Lines]:
         raise InputError(f"{file_name}: the file is empty.")
     if "\0" in head[0]:
         raise InputError(f'{file_name}: this is not a text file. Save it as "CSV UTF-8" or as .xlsx.')
-    separator = find_separator(head)
+    return head
+
+
+def find_header(file_name: str, lines: Lines) -> tuple[list[str], str, Lines]:
+    """Skip titles and comments. Returns the header, the separator and the lines that follow."""
+    separator = find_separator(head := _read_head(file_name, lines))
     rows = [split_line(line, separator) for line in head]
-    lengths = [next((len(row) - n for n, cell in enumerate(reversed(row)) if cell), 0) for row in rows]
+    lengths = list(map(_count_cells, rows))
     body = [index for index, row in enumerate(rows) if not row[0].startswith("#")]
     widths = sorted([lengths[index] for index in body] or lengths)
     width = widths[len(widths) * 2 // 3]
@@ -82,11 +86,14 @@ def find_header(file_name: str, lines: Lines) -> tuple[list[str], str, Lines]:
     skips_comments = separator == " " or width == 1 or _has_plain_header(rows, body, lengths, width)
     for start, row in enumerate(rows):
         is_comment = start not in body and (lengths[start] < width or skips_comments)
-        is_short_header = width == 2 and _is_column_heading(row, rows[start + 1 :])
-        if lengths[start] >= (1 if is_short_header else max(width - 1, min(width, 2))) and not is_comment:
+        if not is_comment and lengths[start] >= _get_min_header_length(rows, start, width):
             lacks_corner = len(row) == width - 1 and start + 1 < len(rows)  # R's header of row names
             return [""] * lacks_corner + row, separator, lines.prepend("".join(head[start + 1 :]))
     raise InputError(f"{file_name}: the file holds only comments.")
+
+
+def _count_cells(row: list[str]) -> int:
+    return next((len(row) - n for n, cell in enumerate(reversed(row)) if cell), 0)
 
 
 def _has_plain_header(rows: list[list[str]], body: list[int], lengths: list[int], width: int) -> bool:
@@ -98,30 +105,13 @@ def _has_plain_header(rows: list[list[str]], body: list[int], lengths: list[int]
     return sum(length >= width for length in lengths[: body[0]]) > 2 or (all(others) and not first)
 
 
-def _is_column_heading(row: list[str], below: list[list[str]]) -> bool:
+def _get_min_header_length(rows: list[list[str]], start: int, width: int) -> int:
     """One cell above two columns is a title, unless numbers follow at once, or classes under one word."""
-    first, *later = [cells[-1] for cells in below] or [""]
-    return bool(re.match(r"-?\d+([.,]|$)", first)) or (len(row) == 1 and " " not in row[0] and first in later)
-
-
-def read_table(path: PathLike, *, header: bool = True) -> pd.DataFrame:
-    """Read a small table as text.
-
-    Parameters
-    ----------
-    path : path
-        Text split by tabs, commas, semicolons, bars or spaces, or a workbook; compressed or not.
-    header : bool
-        Whether the first row names the columns. If not, it is data and the columns are numbered.
-
-    Returns
-    -------
-    DataFrame
-        Strings as typed, without padding; "" for an empty cell. Titles above the table,
-        `#` comments and empty rows are omitted.
-    """
-    source = Source(path)
-    return parse_table(source.name, *find_header(source.name, source.read_lines()), header=header)
+    if width != 2:
+        return max(width - 1, 1)
+    row, (first, *later) = rows[start], [cells[-1] for cells in rows[start + 1 :]] or [""]
+    is_word = len(row) == 1 and " " not in row[0]
+    return 1 if re.match(r"-?\d+([.,]|$)", first) or (is_word and first in later) else 2
 
 
 def parse_table(
@@ -141,6 +131,5 @@ def parse_table(
         rows.append(cells[: len(first_row)] if header else cells)
     width = max(map(len, [first_row, *rows]))
     rows = [row + [""] * (width - len(row)) for row in rows]
-    used = [n for n in range(width) if (header and first_row[n]) or any(row[n] for row in rows)]
-    table = pd.DataFrame(rows, columns=range(width), dtype=object)[used]
-    return table.set_axis([first_row[n] for n in used] if header else range(len(used)), axis=1)
+    table = pd.DataFrame(rows, columns=first_row if header else [""] * width, dtype=object)
+    return table.loc[:, (table.columns != "") | (table.to_numpy() != "").any(axis=0)]

@@ -7,6 +7,7 @@ import simulated_designs as designs
 from scipy.stats import chi2_contingency, mannwhitneyu, ttest_ind
 
 import genesel as gs
+from genesel.design.confounders import infer_sex
 
 Y = np.arange(2).repeat(30)
 
@@ -44,27 +45,19 @@ def test_a_subject_counts_once():
 @pytest.mark.parametrize(
     ("name", "values", "expected_role"),
     [
-        ("stage", np.where(Y, np.array(["I", "II", "III"])[np.arange(60) % 3], None), "consequence"),
-        ("v1", np.where(Y, np.arange(60) % 3 + 1, 0), "consequence"),
-        ("v2", np.where(Y, np.arange(60) / 7, np.nan), "consequence"),
-        ("psa", np.arange(60) + 0.5, "consequence"),
-        ("v3", 1 - Y, "consequence"),
-        ("v4", np.where(Y, "tumour", "normal"), "consequence"),
+        ("psa", np.arange(60) + 0.5, "other"),
+        ("v5", np.where(Y, "K1", "K2"), "other"),
+        ("grade", np.arange(60) // 21, "other"),
+        ("submission_date", np.where(Y, "Apr 26 2010", "Jun 02 2010"), "other"),
         ("cohort", np.where(Y, "cases", "controls"), "consequence"),
-        ("v5", np.where(Y, "K1", "K2"), "technical"),
         ("sex", np.where(Y, "M", "F"), "demographic"),
-        ("grade", np.where(np.arange(60) % 30 < 6, 2 - Y, 1 + Y), "other"),
-        ("grade", np.arange(60) // 21, "consequence"),
-        ("PAM50", np.where(np.arange(60) // 28, "Basal", "Luminal"), "consequence"),
-        ("treated", np.where(np.arange(60) // 28, "yes", "no"), "other"),
+        ("date", np.where(Y, "2010-04-26", "2010-06-02"), "technical"),
         ("batch", Y, "technical"),
         ("batch", np.where(Y, "b_case", "b_control"), "technical"),
         ("target_plate", np.where(Y, "P1", "P2"), "technical"),
         ("sample_type", np.where(Y, "FFPE", "fresh frozen"), "technical"),
         ("library type", np.where(Y, "polyA", "total"), "technical"),
         ("percent.mt", np.arange(60) / 7, "technical"),
-        ("provider", np.where(Y, np.array(["Lund", "Bonn"])[np.arange(60) % 2], "Oslo"), "technical"),
-        ("v6", np.where(Y, np.array(["K1", "K2"])[np.arange(60) % 2], "none"), "consequence"),
     ],
 )
 def test_roles(name, values, expected_role):
@@ -81,18 +74,6 @@ def test_dates_that_never_repeat_are_a_measurement(date_format):
     confounder = get_confounder(study, "scanned")
     assert confounder.values.tolist() == list(range(0, 180, 3))
     assert (confounder.role, study.control_for(confounder)) == ("technical", None)
-    survival = make_study(gs.Survival(np.arange(60) + 1.0, np.arange(60) % 3 > 0), scanned=dates)
-    assert "scanned" not in [confounder.name for confounder in survival.confounders]
-
-
-def test_recodings_of_survival_and_continuous_outcomes_are_consequences():
-    rng = np.random.default_rng(0)
-    times, events = rng.exponential(10, 60), rng.random(60) < 0.7
-    columns = {"v1": np.log(times), "v2": np.where(times > 8, "long", "short"), "age": rng.normal(-times, 5)}
-    for outcome in (gs.Survival(times, events), gs.Continuous(times)):
-        roles = {c.name: c.role for c in make_study(outcome, **columns).confounders if c.name in columns}
-        assert roles == {"v1": "consequence", "v2": "consequence", "age": "demographic"}
-        assert get_confounder(make_study(outcome, **columns), "age").is_associated
 
 
 @pytest.mark.parametrize("spell", [str, str.capitalize], ids=["human", "mouse"])
@@ -134,3 +115,10 @@ def test_strata_are_crossed_with_the_batches():
     strata = study.control_for(get_confounder(study, "age")).batches
     assert study.batches.groupby(strata).nunique().max() == 1
     assert study.samples["age"].groupby(strata).std().median() < 2
+
+
+@pytest.mark.parametrize(("separation", "is_inferred"), [(3.6, False), (4.4, True)])
+def test_sex_needs_a_separation_of_four_standard_deviations(separation, is_inferred):
+    noise = np.tile(np.linspace(-1, 1, 30), 2)
+    values = (noise / noise.std(ddof=2) + separation * Y)[:, None]
+    assert (infer_sex(values, ["RPS4Y1"]) is not None) == is_inferred

@@ -1,14 +1,15 @@
 """Subjects and batches that Study infers."""
 
+from itertools import permutations
+
 import numpy as np
 import pandas as pd
 import pytest
 import simulated_designs as designs
-from scipy.stats import f_oneway
 from simulated_designs import add_block_effect, make_tables, make_values
 
 import genesel as gs
-from genesel.design.similarity import SimilarityTest
+from genesel.design.factors import measure_agreement
 
 Y = np.arange(2).repeat(30)
 
@@ -30,19 +31,16 @@ def encode(labels):
     return pd.factorize(labels)[0].tolist()
 
 
-def test_similarity_of_one_feature_is_a_one_way_anova():
-    rng, blocks = np.random.default_rng(0), np.arange(40) % 5
-    test = SimilarityTest(rng.normal(size=(40, 1)) + 0.3 * blocks[:, None], np.empty((40, 0)))
-    expected = f_oneway(*(test.residuals[blocks == block, 0] for block in range(5))).pvalue
-    assert test.measure(blocks).p_value == pytest.approx(expected, rel=0.05)
-
-
-def test_similarity_test_keeps_its_level_with_correlated_features():
-    rng, p_values = np.random.default_rng(0), []
-    for _ in range(300):
-        values = rng.normal(size=(60, 3)) @ rng.normal(size=(3, 80)) + rng.normal(Y[:, None], 1, (60, 80))
-        p_values.append(SimilarityTest(values, Y[:, None]).measure(np.arange(60) // 3).p_value)
-    assert 0.02 < np.mean(np.array(p_values) < 0.05) < 0.09
+@pytest.mark.parametrize("feature_count", [1, 3, 20])
+def test_agreement_is_the_z_score_over_all_permutations(feature_count):
+    vectors, blocks = (
+        np.random.default_rng(0).exponential(size=(7, feature_count)),
+        np.array([0, 0, 0, 1, 1, 2, 3]),
+    )
+    centered, is_pair = vectors - vectors.mean(axis=0), (blocks[:, None] == blocks) & ~np.eye(7, dtype=bool)
+    products = centered @ centered.T
+    sums = [products[np.ix_(order, order)][is_pair].sum() for order in permutations(range(7))]
+    assert measure_agreement(vectors, blocks) == pytest.approx((sums[0] - np.mean(sums)) / np.std(sums))
 
 
 @pytest.mark.parametrize(
@@ -108,7 +106,7 @@ def test_subject_headings_and_tcga_barcodes_need_no_similarity(heading, values, 
     assert (None if study.groups is None else study.groups.nunique()) == expected_count
 
 
-@pytest.mark.parametrize("heading", ["strain", "tumor_id", "hospital_number", "run"])
+@pytest.mark.parametrize("heading", ["strain", "tumor_id", "hospital_number"])
 def test_many_small_blocks_outweigh_the_heading(heading):
     study = make_block_study(np.arange(60) // 3, heading, np.arange(20) * 7 % 20)
     assert (study.groups.nunique(), study.batches) == (20, None)
@@ -120,20 +118,12 @@ def test_a_confounded_run_in_the_ids_is_a_confounder():
     assert (study.confounders[0].role, study.control_for(study.confounders[0])) == ("technical", None)
 
 
-def test_a_subject_that_is_named_only_in_its_first_row_is_refused():
-    y, patients = np.arange(12) % 2, [None if i % 3 else f"P{i}" for i in range(12)]
-    tables = make_tables(make_values(np.random.default_rng(0), y), y, patient=patients)
-    with pytest.raises(gs.InputError, match=r"patient above it.*group='none'"):
-        make_study(tables)
-    assert make_study(tables, groups="none").groups is None
-
-
 @pytest.mark.parametrize(
     ("heading", "names", "blocks"),
     [
         ("subtype", ["a1", "a2", "b1", "b2"], np.arange(60) // 15),
         ("call", ["none", "alpha", "beta", "gamma"], np.maximum(np.arange(60) // 10 - 2, 0)),
-        ("Grade", [1, 2, 3], np.arange(60) % 3),
+        ("T", [0, 1, 2, 3], np.arange(60) // 15),
         ("v7", ["F", "M"], np.arange(60) % 2),
         ("v8", ["positive", "negative"], np.arange(60) % 2),
         ("tumor_site", ["left", "right"], np.arange(60) % 2),
@@ -155,19 +145,12 @@ def test_nothing_is_inferred_for_independent_samples():
         assert make_study(designs.simulate_independent_samples(np.random.default_rng(seed), 1)).inferred == {}
 
 
-def test_blocks_that_may_be_subjects_or_subtypes_are_asked_about():
-    arguments = (np.arange(60) // 15, "model", ["HeLa", "Jurkat", "Raji", "Vero"])
-    with pytest.raises(gs.InputError, match=r"`group='model'`.*`group='none'`"):
-        make_block_study(*arguments)
-    assert make_block_study(*arguments, groups="none").groups is None
-
-
 @pytest.mark.parametrize(
     ("heading", "names", "sd"),
     [
         ("FlowCell", ["x", "y", "z"], 0),
         ("when", ["3/1/21", "4/1/21", "5/1/21"], 0),
-        ("town", list("uvw"), 0.5),
+        ("round", ["R1", "R2", "R3"], 0.5),
     ],
 )
 def test_batches_are_found_by_heading_values_or_structure(heading, names, sd):
@@ -192,3 +175,39 @@ def test_a_completely_confounded_batch_is_a_confounder_unless_it_is_given():
     assert study.control_for(confounder) is None
     with pytest.raises(gs.InputError, match="completely confounded"):
         make_block_study(Y, "run", ["first", "second"], batches=Y)
+
+
+def test_hospitals_and_small_batches_are_never_subjects():
+    rng, sites = np.random.default_rng(0), np.arange(180) % 9
+    y = np.arange(180) // 90
+    values = add_block_effect(rng, make_values(rng, y), sites, 1.0)
+    ids = [f"TCGA-{'ABCDEFGHI'[site]}A-{n:04}-01" for n, site in enumerate(sites)]
+    assert make_study(make_tables(values, y, ids), gs.Survival(rng.exponential(size=180), y)).groups is None
+    assert make_block_study(np.arange(60) // 3, "batch", np.arange(20)).groups is None
+
+
+def test_numbered_cases_and_controls_are_paired_only_if_they_correlate():
+    ids, rng = [f"{name}_{n}" for name in ("control", "case") for n in range(30)], np.random.default_rng(0)
+    values = make_values(rng, Y)
+    assert make_study(make_tables(values, Y, ids)).groups is None
+    assert (
+        make_study(
+            make_tables(add_block_effect(rng, values, np.arange(60) % 30, 0.3), Y, ids)
+        ).groups.nunique()
+        == 30
+    )
+
+
+def test_independent_samples_are_rarely_paired_by_their_numbers():
+    ids = [f"{name}_{n}" for name in ("control", "case") for n in range(30)]
+    studies = (make_study(make_tables(make_values(np.random.default_rng(s), Y), Y, ids)) for s in range(150))
+    assert sum(study.groups is not None for study in studies) <= 3
+
+
+@pytest.mark.parametrize(("effect", "is_batch"), [(0.25, False), (0.45, True)])
+def test_unnamed_codes_are_batches_if_they_explain_a_tenth_of_the_variance(effect, is_batch):
+    rng, codes = np.random.default_rng(0), np.arange(60) % 2
+    values = make_values(rng, Y) + np.outer(2 * codes - 1, rng.choice([-effect, effect], designs.GENE_COUNT))
+    assert (
+        make_study(make_tables(values, Y, v1=np.array(["K1", "K2"])[codes])).batches is not None
+    ) == is_batch

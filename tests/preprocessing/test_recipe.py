@@ -6,6 +6,7 @@ from scipy.stats import ttest_ind, zscore
 from simulated_designs import make_assay_counts
 
 import genesel as gs
+from genesel.preprocessing.transforms import infer_transform
 
 Y = np.arange(60) % 2
 
@@ -29,14 +30,14 @@ def test_transform_suits_the_values_and_never_logs_twice():
         ],
         "proteins": [np.where(is_undetected, 0, intensities.round(2) * 1e4), (intensities * 1e5).round()],
         "ct": [np.where(is_undetected, 40, rng.normal(27, 3, (10, 600)).round(2))],
-        "none": [np.log2(intensities), zscore(np.log(intensities)), rng.normal(25, 3, (10, 600)).round(1)],
+        "none": [np.log2(intensities), zscore(np.log(intensities)), rng.normal(25, 3, (10, 1200)).round(1)],
         "asinh": [intensities[:, :20]],
     }
     for transform, matrices in expected.items():
         for values in matrices:
             recipe = gs.Recipe.suited_to(values)
             assert recipe.transform == transform
-            assert gs.Recipe.suited_to(recipe.apply(values)).transform == "none"
+            assert infer_transform(recipe.apply(values)) == "none"
 
 
 @pytest.mark.parametrize("feature_count", [48, 384])
@@ -49,14 +50,14 @@ def test_ct_values_without_undetected_ones_are_told_from_log_intensities(
         means = rng.uniform(17, 33, feature_count)
         deviations = (0.5 + noise_slope * (means - 25)) * rng.lognormal(0, 0.25, feature_count)
         values = rng.normal(means, deviations, (40, feature_count)) + rng.normal(0, 0.5, (40, 1))
-        assert gs.Recipe.suited_to(values).transform == expected
+        assert infer_transform(values) == expected
 
 
 @pytest.mark.parametrize("undetected", [np.nan, 0, 23])
 def test_a_detection_limit_does_not_make_log_intensities_ct_values(undetected):
     rng = np.random.default_rng(0)
     values = rng.normal(rng.normal(24, 2, 400), 1, (40, 400))
-    assert gs.Recipe.suited_to(np.where(values < 23, undetected, values)).transform == "none"
+    assert infer_transform(np.where(values < 23, undetected, values)) == "none"
 
 
 def test_recipes_equal_their_formulas():
@@ -127,3 +128,11 @@ def test_failed_reactions_are_missing_and_absent_genes_are_not():
     study = gs.Study(ct, Y, recipe=gs.Recipe.suited_to(ct))
     assert (study.X.iloc[Y == 0, 0] == 0).all()
     assert np.mean(study.X.isna().to_numpy()[:, 1:] == (ct[:, 1:] == 40)) > 0.99
+
+
+@pytest.mark.parametrize(("sign", "expected"), [(1, "none"), (-1, "ct")])
+def test_the_side_of_the_missing_values_tells_intensities_from_ct_values(sign, expected):
+    deviations = np.random.default_rng(0).normal(np.linspace(-4, 4, 60), 1, (40, 60))
+    assert (
+        gs.Recipe.suited_to(np.where(deviations < -2, np.nan, 26 + sign * deviations)).transform == expected
+    )

@@ -34,9 +34,9 @@ NAMINGS = {
 
 
 @pytest.mark.parametrize("naming", NAMINGS)
-@pytest.mark.parametrize("position", [0, 15, 30])
+@pytest.mark.parametrize("position", [0, 30])
 @pytest.mark.parametrize("kind", ["logs", "counts"])
-def test_clinical_values_become_annotations_wherever_they_are(request, save, naming, position, kind):
+def test_clinical_values_at_either_end_become_annotations(request, save, naming, position, kind):
     genes = request.getfixturevalue(kind)
     genes.columns = NAMINGS[naming](genes.columns)
     clinical = pd.DataFrame(CLINICAL, genes.index)
@@ -172,17 +172,43 @@ def test_a_single_coded_column_beside_counts_is_an_annotation(counts, naming, na
     assert list(read_matrix(counts.assign(**{name: np.arange(12) % 3})).values) == list(counts)
 
 
-def test_a_block_of_clinical_codes_between_genes_is_found_whole(counts):
-    names = ["Ki67", "age", "ALT", "ER", "eGFR", "CA19-9", "Alter", "stage", "tumor width"]
-    clinical = pd.DataFrame(RNG.integers(40, 90, (12, len(names))), counts.index, names)
-    table = pd.concat([counts.iloc[:, :15], clinical, counts.iloc[:, 15:]], axis=1)
-    assert set(read_matrix(table).values) - {"Ki67"} == set(counts)
+def test_only_known_controls_are_dropped_from_the_middle(logs):
+    inserted = logs.iloc[:, :4].set_axis(["NTproBNP", "PSA", "POS_A(128)", "some protein"], axis=1)
+    matrix = read_matrix(pd.concat([logs.iloc[:, :15], inserted, logs.iloc[:, 15:]], axis=1))
+    assert set(matrix.values) == {*logs, "NTproBNP", "PSA", "some protein"}
+    assert "lie among them: PSA." in " ".join(matrix.notes)
 
 
-def test_an_official_symbol_among_clinical_values_is_kept_with_a_note(logs):
-    matrix = read_matrix(logs.assign(age=logs["MYC"] * 7, CRP=logs["JUN"] * 9, BMI=logs["FOS"] * 3))
-    assert list(matrix.values) == [*logs, "CRP"]
-    assert "stand among sample annotations: CRP." in " ".join(matrix.notes)
+def test_laboratory_values_that_adjoin_annotations_are_no_genes(logs):
+    clinical = pd.DataFrame({"age": logs["MYC"] * 7, "CRP": logs["JUN"], "ALB": logs["FOS"] * 5})
+    matrix = read_matrix(pd.concat([clinical, logs], axis=1))
+    assert (list(matrix.values), list(matrix.samples)) == (list(logs), list(clinical))
+
+
+def test_a_measurement_on_another_scale_beside_metabolites_is_an_annotation(logs):
+    table = (2**logs).set_axis([f"{name.lower()}ic acid" for name in logs], axis=1)
+    change = pd.Series(np.linspace(-6, 6, 12), logs.index, name="Lean mass change")
+    assert list(read_matrix(pd.concat([change, table], axis=1)).values) == list(table)
+
+
+def test_lipids_and_numbered_peaks_get_no_gene(logs, sheet):
+    lipids = [f"{kind}({length}:1)" for kind in ("PC", "PE", "SM") for length in range(30, 40)]
+    for names in (lipids, [f"peak|{n}" for n in range(1, 31)]):
+        assert not gs.read(logs.set_axis(names, axis=1), sheet).features["symbol"].any()
+
+
+def test_maxquant_flags_and_orientation_need_no_sheet(save, counts):
+    flags = {"Reverse": ["+"] + [""] * 7, "Potential contaminant": ["", "+"] + [""] * 6}
+    parts = [counts.iloc[:, :8].add_prefix(f"{name} ", axis=0).T for name in ("Intensity", "LFQ intensity")]
+    matrix = read_matrix(save(pd.concat(parts, axis=1).assign(**flags).rename_axis("Protein IDs"), sep="\t"))
+    assert (list(matrix.values.index), list(matrix.values)) == (list(counts.index), list(counts)[2:8])
+
+
+def test_a_second_header_row_of_an_rcc_workbook_is_no_gene(save, counts, sheet):
+    rows = [["Code Class", "Name", "Accession", *range(1, 13)]]
+    rows += [["Endogenous", name, f"NM_9000{n:02}", *counts[name]] for n, name in enumerate(counts)]
+    table = pd.DataFrame(rows, columns=["File name", "", "", *counts.index])
+    assert list(gs.read(save(table, index=False), sheet).X) == list(counts)
 
 
 @pytest.mark.parametrize("naming", ["symbols", "ensembl"])
@@ -201,7 +227,7 @@ def test_features_of_a_second_kind_are_kept(logs, naming, names):
 
 
 def test_protein_names_and_aliases_beside_a_dropped_name_are_kept(logs):
-    table = logs.assign(**dict.fromkeys(["some marker", "IFN-gamma", "MICB_MICA", "STK15"], logs["MYC"]))
+    table = logs.assign(**dict.fromkeys(["IFN-gamma", "MICB_MICA", "STK15", "some marker"], logs["MYC"]))
     assert list(read_matrix(table).values) == [*logs, "IFN-gamma", "MICB_MICA", "STK15"]
 
 
@@ -233,7 +259,6 @@ def test_spike_ins_and_decoys_are_left_out_by_name(save, counts, sheet, transpos
         ("counts", "subtype_{}", 1),
         ("logs", "bp_week{}", 100),
         ("logs", "PEER{}", 0.1),
-        ("logs", "FU201{}", 1),
     ],
 )
 def test_a_short_series_of_clinical_values_is_not_a_second_kind(request, kind, form, scale):

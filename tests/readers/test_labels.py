@@ -65,7 +65,7 @@ def test_several_batch_columns_and_none(logs, sheet):
         ({"label": "months"}, "12 distinct values.*`continuous=`"),
         ({"label": "subtype"}, r"too rare: c\b.*`positive=`"),
         ({"time": "months"}, "both `time=` and `event=`"),
-        ({"label": "status", "continuous": "months"}, "Got `label='status'` and `continuous='months'`"),
+        ({"label": "status", "continuous": "months"}, "Got `label=` and `continuous=`"),
         ({"continuous": "status"}, r"must hold numbers.*'case' \(sample S01\)"),
         ({"continuous": "months", "positive": "case"}, "need `label=`"),
         ({"time": "months", "event": "coded"}, "`positive="),

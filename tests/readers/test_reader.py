@@ -121,7 +121,7 @@ def test_unlabelled_samples_are_named_and_join_no_class(read, missing):
             r"`label='status'`.*\n.*`label='sex'`: F \(8\), M \(4\)",
         ),
         (None, {"label": "state"}, "`label='state'` is not among.*status"),
-        (None, {"positive": "tumor"}, r"Unknown class `positive='tumor'`.*tumour \(6\)"),
+        (None, {"positive": "tumor"}, r"Unknown value `positive='tumor'`.*tumour \(6\)"),
         (None, {"group_pattern": "("}, "not a regular expression"),
         (None, {"group_pattern": "s(1)"}, "matches nothing in s0, s2"),
         ({"status": STATUS, "run": ["1", "2"] * 6}, {"batch": "run"}, "completely confounded"),

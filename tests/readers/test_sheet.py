@@ -43,10 +43,10 @@ def test_one_value_column_is_selected_for_each_sample(save, logs, sheet, measure
 
 
 def test_equally_plausible_measures_are_listed_and_layer_selects_one(save, logs, sheet):
-    path = save(pd.concat([logs.add_suffix("_TPM", axis=0), (2 * logs).add_suffix("_FPKM", axis=0)]).T)
+    path = save(pd.concat([logs.add_suffix("_TPM", axis=0), (logs / 2).add_suffix("_FPKM", axis=0)]).T)
     with pytest.raises(InputError, match=r"'TPM', 'FPKM'.*`layer="):
         gs.read(path, sheet)
-    np.testing.assert_array_equal(gs.read(path, sheet, layer="fpkm").raw, 2 * logs)
+    np.testing.assert_array_equal(gs.read(path, sheet, layer="fpkm").raw, logs / 2)
     pd.testing.assert_frame_equal(read_matrix(path, layer="TPM").values, logs, check_index_type=False)
     with pytest.raises(InputError, match="no layer or measure for `layer='counts'`"):
         read_matrix(path, layer="counts")
@@ -80,7 +80,7 @@ def test_a_row_for_each_lane_must_agree_only_on_what_is_used(logs, sheet):
 
 
 @pytest.mark.parametrize(
-    "suffixes", [("-01", "-11"), ("-01A-11R-A1-07", "-06A-11R-B2-07"), ("_rep1", "_rep2")]
+    "suffixes", [("-01", "-02"), ("-01A-11R-A1-07", "-06A-11R-B2-07"), ("_rep1", "_rep2")]
 )
 def test_a_row_for_each_patient_is_joined_on_the_start_of_the_id(save, logs, suffixes):
     patients = [f"TCGA-AA-10{n}0" for n in range(6)]
@@ -150,10 +150,11 @@ def test_similar_names_do_not_compete_with_ids_that_match_as_typed(logs, sheet):
     assert gs.read(logs.set_axis(ids), labels, label="status").y.tolist() == EXPECTED_Y[2:]
 
 
-def test_an_id_inside_several_of_the_sheets_ids_is_an_error(logs, sheet):
-    labels = pd.concat([sheet.add_suffix(f"-{code}", axis=0) for code in ("01", "11")])
-    with pytest.raises(InputError, match="The labels lack 12"):
-        gs.read(logs, labels)
+def test_the_rows_that_contain_one_id_must_agree_on_what_is_used(logs, sheet):
+    labels = pd.concat([sheet.assign(vial=code).add_suffix(f"-01{code}", axis=0) for code in "AB"])
+    assert gs.read(logs, labels, label="status").y.tolist() == EXPECTED_Y
+    with pytest.raises(InputError, match="disagree on 'vial'"):
+        gs.read(logs, labels, label="vial")
 
 
 def test_numbered_columns_of_several_measures(save, logs, counts, sheet):

@@ -8,11 +8,11 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from helpers import read_cells
 
 import genesel as gs
 from genesel import InputError
 from genesel.readers import read_matrix, source
-from genesel.readers.text import read_table
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
@@ -21,12 +21,12 @@ def test_encodings(save, logs, encoding, text):
     table = pd.concat([logs.T] * 40).assign(note=["x"] * 1199 + [text])  # beyond any sample of the start
     path = save(table.to_csv(sep="\t").encode(encoding))
     np.testing.assert_array_equal(read_matrix(path).values, table.iloc[:, :-1].T)
-    assert read_table(path)["note"].iloc[-1] == text
+    assert read_cells(path)["note"].iloc[-1] == text
 
 
 @pytest.mark.parametrize("text", ["TGFβ_1", "\N{MINUS SIGN}", "肿瘤", "≥65", "Ã"])
 def test_valid_utf8_is_never_read_as_another_encoding(save, text):
-    assert read_table(save(f"id,a\n1,{text}\n")).loc[0, "a"] == text
+    assert read_cells(save(f"id,a\n1,{text}\n")).loc[0, "a"] == text
 
 
 @pytest.mark.parametrize("name", ["e.csv.zip", "e.zip", "e.csv.bz2", "e.csv.xz", "e.parquet", "text.xls"])
@@ -92,10 +92,11 @@ def test_samples_named_like_coordinates_are_samples(save, logs):
     assert list(matrix.values.index) == list(table.index)
 
 
-@pytest.mark.parametrize("columns", [["sample", "gene"], ["status", "gene"], ["sample", "status", "gene"]])
-def test_a_long_table_is_rejected(save, counts, sheet, columns):
+@pytest.mark.parametrize("columns", [["status", "gene"], ["tube", "what"], ["what", "tube"]])
+def test_a_long_table_with_unknown_headings_is_refused(save, counts, sheet, columns):
     table = counts.rename_axis(columns="gene").stack().rename("count").reset_index().join(sheet, on="sample")
-    with pytest.raises(InputError, match=r"long table.*Pivot"):
+    table = table.assign(tube=table["sample"], what=table["gene"])
+    with pytest.raises(InputError, match="long table"):
         gs.read(save(table[[*columns, "count"]], index=False), sheet)
 
 
@@ -139,7 +140,7 @@ def test_dataframes(logs, sheet, layout):
     original = table.copy()
     study = gs.read(table, label="status")
     np.testing.assert_array_equal(study.raw, logs)
-    assert (study.y.sum(), study.samples["age"].iloc[1]) == (6, "51")
+    assert (study.y.sum(), study.samples["age"].iloc[1]) == (6, 51)
     pd.testing.assert_frame_equal(table, original)
 
 

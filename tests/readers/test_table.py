@@ -9,11 +9,11 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from helpers import read_cells
 
 import genesel as gs
 from genesel import InputError
 from genesel.readers import read_matrix, source
-from genesel.readers.text import read_table
 
 GENES = ["TP53", "MYC", "ZYX", "CST3", "HPN"]
 CLEAN = pd.DataFrame(
@@ -74,7 +74,7 @@ def test_random_tables_round_trip_across_blocks(write_file, monkeypatch, seed):
     values = rng.normal(size=(samples, genes)) * 10.0 ** rng.integers(-8, 8, genes)
     values[1:, 1:][rng.random((samples - 1, genes - 1)) < rng.choice([0, 0.01, 0.3])] = np.nan
     alphabet = list("ab1,;\t\"' é=") if seed % 2 else list("ab")
-    names = [f"g{''.join(rng.choice(alphabet, rng.integers(4)))}{n}" for n in range(genes)]
+    names = [f"g{''.join(rng.choice(alphabet, rng.integers(4)))}{n:04}" for n in range(genes)]
     table = pd.DataFrame(values, [f"s{n}" for n in range(samples)], names)
     written = table if seed % 3 else table.T.assign(note=[f'a, "b"\n{n}' for n in range(genes)])
     options = {
@@ -94,7 +94,7 @@ def test_small_tables_agree_with_the_csv_module(write_file, seed):
     ]
     content = io.StringIO()
     csv.writer(content, delimiter=",;\t"[seed % 3]).writerows(rows)
-    assert read_table(write_file(content.getvalue()), header=False).to_numpy().tolist() == rows
+    assert read_cells(write_file(content.getvalue()), header=False).to_numpy().tolist() == rows
 
 
 def test_ids_are_kept_as_typed(write_file):
