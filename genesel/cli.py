@@ -33,6 +33,18 @@ PREDICT_OPTIONS = {
     "recenter": declare_option("", "Centre each gene on these samples, as for another platform.", False),
     **{name: READ_OPTIONS[name] for name in LAYOUT_OPTIONS},
 }
+HORIZON = declare_option("TIME", "Survival: the time by which the risk of an event is given.", 0.0)
+PREDICT_OPTIONS["horizon"] = HORIZON
+ANALYZE_OPTIONS = {
+    "genes": declare_option("FILE", "Test this fixed signature."),
+    "sensitivity": declare_option("P", "Two classes: choose the cut-off that reaches this sensitivity.", 0.0),
+    "specificity": declare_option("P", "Or the one that reaches this specificity.", 0.0),
+    "prevalence": declare_option("P", "The share of positives in the population that is to be tested.", 0.0),
+    "horizon": HORIZON,
+    "gene_sets": declare_option(
+        "NAME|FILE", "go (the default), hallmark, reactome, wikipathways or a GMT file."
+    ),
+}
 CONSTRAINT_OPTIONS = {
     "candidates": declare_option("FILE", "Select only among the genes in this file."),
     "include": declare_option("GENE", "A gene that is always selected.", ()),
@@ -47,7 +59,8 @@ Cohorts = Annotated[
 PanelFile = Annotated[str, typer.Argument(metavar="PANEL", help="The panel.json of an analysis.")]
 OutputDirectory = Annotated[Path, typer.Option(metavar="DIR", help="The output directory.")]
 Method = Annotated[str, typer.Option(metavar="NAME", help="The selection method.")]
-GeneCount = Annotated[str, typer.Option("-n", "--n-genes", metavar="N", help="The number of genes, or auto.")]
+_GENE_COUNT_HELP = "The number of genes, or auto. By default, those of the best 15 that the data support."
+GeneCount = Annotated[str | None, typer.Option("-n", "--n-genes", metavar="N", help=_GENE_COUNT_HELP)]
 Seed = Annotated[int, typer.Option(min=0, help="The random seed.")]
 Jobs = Annotated[int | None, typer.Option(min=1, metavar="N", help="Cores to use; by default all.")]
 Scheduler = Annotated[
@@ -75,7 +88,8 @@ def _register_command(options: dict[str, Field]) -> Callable[[Callable[..., None
 
 
 def _declare_parameter(name: str, option: Field) -> inspect.Parameter:
-    kind, suffix = {(): (list[str], " Repeatable."), False: (bool, "")}.get(option.default, (str, ""))
+    kind: Any = {tuple: list[str], bool: bool, float: float}.get(type(option.default), str)
+    suffix = " Repeatable." if option.default == () else ""
     flag = "--" + (name.removesuffix("s") if suffix else name).replace("_", "-")
     details = typer.Option(
         flag, metavar=option.metadata["metavar"] or None, help=option.metadata["help"] + suffix
@@ -138,15 +152,13 @@ def fetch() -> None:
     print(f"All {len(names)} files are on this machine.")
 
 
-@_register_command(
-    READ_OPTIONS | {"genes": declare_option("FILE", "Test this fixed signature.")} | CONSTRAINT_OPTIONS
-)
+@_register_command(READ_OPTIONS | ANALYZE_OPTIONS | CONSTRAINT_OPTIONS)
 def analyze(
     context: typer.Context,
     expression: Cohorts,
     out: OutputDirectory,
     method: Method = "stable",
-    n_genes: GeneCount = "15",
+    n_genes: GeneCount = None,
     permutations: Annotated[int, typer.Option(min=19, help="The number of label permutations.")] = 199,
     seed: Seed = 0,
     jobs: Jobs = None,
@@ -191,7 +203,7 @@ def validate(
 def select(
     expression: Cohorts,
     method: Method = "stable",
-    n_genes: GeneCount = "15",
+    n_genes: GeneCount = None,
     seed: Seed = 0,
     **options: object,
 ) -> None:
@@ -225,6 +237,26 @@ def predict(panel: PanelFile, expression: Expression, **options: Any) -> None:
     sys.stdout.write(to_tsv(result))
 
 
+@_register_command(READ_OPTIONS)
+def recalibrate(
+    panel: PanelFile,
+    expression: Expression,
+    out: Annotated[Path, typer.Option(metavar="NEW.json", help="The new panel's file.")],
+    **options: Any,
+) -> None:
+    """Adapt a panel to another laboratory or assay, from a few labelled samples."""
+    from genesel.inputs import load_study
+    from genesel.panel.model import Panel
+
+    if out.expanduser().exists():
+        raise InputError(f"{out} exists. Nothing was replaced: choose another name for the new panel.")
+    original, study = Panel.load(panel), load_study(options | {"expression": expression})
+    _print_messages([str(study)])
+    new = original.recalibrate(study)
+    new.save(out)
+    print(new.about["recalibration"], f"Saved {out}", sep="\n")
+
+
 def _run_report(
     context: typer.Context,
     name: str,
@@ -254,7 +286,9 @@ def _format_command(context: typer.Context) -> str:
     return shlex.join([*words, "--out", "report"])
 
 
-def _parse_gene_count(text: str) -> int | Literal["auto"]:
+def _parse_gene_count(text: str | None) -> int | Literal["auto"] | None:
+    if text is None:
+        return None
     if text != "auto" and not (text.isdecimal() and int(text)):
         raise InputError(f"-n takes a number of genes, or auto, not {text!r}.")
     return "auto" if text == "auto" else int(text)

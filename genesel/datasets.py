@@ -52,7 +52,6 @@ def load(name: PathLike, *, raw: bool = False) -> Study:
     >>> load("leukemia38").X.shape
     (38, 3051)
     """
-
     name = os.fspath(name)
     if is_dataset_file(name):
         study = read(name)
@@ -71,7 +70,8 @@ def load(name: PathLike, *, raw: bool = False) -> Study:
     return Study(**arguments, classes=dataset.classes, recipe=recipe, name=name)
 
 
-def _read_r_objects(file: str, *, convert_classes: bool = True) -> dict[str, Any]:
+def read_r_objects(file: str, *, convert_classes: bool = True) -> dict[str, Any]:
+    """The objects of a registered R data file."""
     import rdata
 
     constructors = rdata.conversion.DEFAULT_CLASS_MAP if convert_classes else {}
@@ -85,12 +85,12 @@ def _convert_to_frame(table: DataArray | pd.DataFrame) -> pd.DataFrame:
 
 
 def _read_r_list(file: str, name: str) -> StudyArguments:
-    elements = _read_r_objects(file)[name]
+    elements = read_r_objects(file)[name]
     return {"X": _convert_to_frame(elements["x"]), "y": list(elements["y"])}
 
 
 def _read_expression_set(file: str, name: str, label: str, classes: dict[str, str]) -> StudyArguments:
-    expression_set = _read_r_objects(file)[name]
+    expression_set = read_r_objects(file)[name]
     return {
         "X": _convert_to_frame(expression_set.assayData["exprs"].T),
         "y": [classes.get(text, text) for text in expression_set.phenoData.data[label]],
@@ -99,7 +99,6 @@ def _read_expression_set(file: str, name: str, label: str, classes: dict[str, st
 
 def _parse_file(file: str) -> Matrix:
     """Parse a registered matrix with all of its features: the papers kept their control probes."""
-
     return parse_source(fetch(file), Hints())
 
 
@@ -110,14 +109,12 @@ def _read_labeled_file(file: str) -> StudyArguments:
 
 
 def _read_leukemia38() -> StudyArguments:
-
     table = pd.read_csv(get_bundled_path("data/leukemia38.tsv.xz"), sep="\t", index_col="probe")
     features = _resolve_described(table.index, table.pop("description"))
     return {"X": table.T.rename_axis("sample"), "y": [sample[:3] for sample in table], "features": features}
 
 
 def _read_colon() -> StudyArguments:
-
     arguments = _read_labeled_file("colon/Colon.arff")
     patients = [abs(int(number)) for number in fetch("colon/tissues.txt").read_text().split()]
     return arguments | {"groups": patients, "features": _resolve_colon(arguments["X"].columns)}
@@ -159,11 +156,10 @@ def _fill_unmatched(features: pd.DataFrame, others: pd.DataFrame, matched_by: st
 
 
 def _read_dlbcl(*, dichotomize: bool) -> StudyArguments:
-
     arguments = _read_labeled_file("dlbcl/DLBCL-Stanford.arff")
     row_ids = pd.read_csv(get_bundled_path("data/dlbcl_row_ids.tsv"), sep="\t", index_col="sample")
     rows = row_ids["arff_row_1based"] - 1
-    clinical = _read_r_objects("dlbcl/DLBCL.rda")["DLBCL"].set_index("DLCLid").loc[rows.index]
+    clinical = read_r_objects("dlbcl/DLBCL.rda")["DLBCL"].set_index("DLCLid").loc[rows.index]
     arguments = {
         "X": arguments["X"].iloc[rows].set_axis(rows.index),
         "samples": arguments["y"].iloc[rows].set_axis(rows.index).to_frame("subtype"),
@@ -175,7 +171,6 @@ def _read_dlbcl(*, dichotomize: bool) -> StudyArguments:
 
 
 def _build_survival(time: pd.Series, event: pd.Series, unit: str) -> StudyArguments:
-
     return {"y": Survival(time.to_numpy(float), event.to_numpy(int), name=unit)}
 
 
@@ -187,14 +182,12 @@ def _read_pomeroy() -> StudyArguments:
 
 
 def _read_armstrong() -> StudyArguments:
-
     values = _parse_file("cohorts/Leukemia_hgu95av2.gct").values
     return {"X": values, "y": read_cls(fetch("cohorts/Leukemia.cls"))}
 
 
 def _read_srbct() -> StudyArguments:
-
-    elements = _read_r_objects("multiclass/SRBCT.rda")["SRBCT"]
+    elements = read_r_objects("multiclass/SRBCT.rda")["SRBCT"]
     # The prefix keeps clone numbers from being resolved as Entrez ids.
     names = [f"IMAGE:{clone}" for clone in elements["gene.names"]["Image.Id."]]
     features = pd.DataFrame({"name": names, "symbol": "", "entrez": ""}).assign(
@@ -211,8 +204,8 @@ def _read_srbct() -> StudyArguments:
 
 
 def _read_scanb(*, survival: bool) -> StudyArguments:
-    values = _convert_to_frame(_read_r_objects("scanb/exprBC.rda")["exprBC"].T)
-    clinical = _convert_to_frame(_read_r_objects("scanb/samplesBC.rda")["samplesBC"].set_index("title"))
+    values = _convert_to_frame(read_r_objects("scanb/exprBC.rda")["exprBC"].T)
+    clinical = _convert_to_frame(read_r_objects("scanb/samplesBC.rda")["samplesBC"].set_index("title"))
     clinical = clinical.loc[values.index].rename(columns={"age_at_diagnosis": "age", "nhg": "grade"})
     if not survival:
         return {"X": values, "y": list(clinical["pam50_subtype"])}
@@ -224,41 +217,38 @@ def _read_scanb(*, survival: bool) -> StudyArguments:
 
 
 def _read_lenz(name: str) -> StudyArguments:
-    table = _convert_to_frame(_read_r_objects(f"survival/{name}.rda")[name])
+    table = _convert_to_frame(read_r_objects(f"survival/{name}.rda")[name])
     table.index = f"{name}_" + table.index  # both cohorts number their samples from V2
     outcome = _build_survival(table.pop("survtime"), table.pop("status"), "Years")
     return {"X": table.rename_axis("sample")} | outcome
 
 
 def _read_riboflavin() -> StudyArguments:
-
     # rdata cannot convert a data frame that has a matrix column.
-    columns = _read_r_objects("continuous/riboflavin.RData", convert_classes=False)["riboflavin"]
+    columns = read_r_objects("continuous/riboflavin.RData", convert_classes=False)["riboflavin"]
     outcome = Continuous(columns["y"], name="log production rate")
     return {"X": _convert_to_frame(columns["x"]), "y": outcome, "groups": None}
 
 
 def _read_liver_toxicity() -> StudyArguments:
-
-    tables = _read_r_objects("continuous/liver.toxicity.rda")["liver.toxicity"]
+    tables = read_r_objects("continuous/liver.toxicity.rda")["liver.toxicity"]
     log_alt = np.log10(tables["clinic"]["ALT.IU.L."].to_numpy(float))
     return {"X": _convert_to_frame(tables["gene"]), "y": Continuous(log_alt, name="log10 ALT")}
 
 
 def _read_asthma() -> StudyArguments:
-    objects = _read_r_objects("cohorts/asthma.RData")
+    objects = read_r_objects("cohorts/asthma.RData")
     labels = ["asthma" if label == "Yes" else "control" for label in objects["classes"]]
     return {"X": _convert_to_frame(objects["measurements"]), "y": labels}
 
 
 def _read_marfan() -> StudyArguments:
-    objects = _read_r_objects("cohorts/marfan_GDS2960.RData")
+    objects = read_r_objects("cohorts/marfan_GDS2960.RData")
     labels = [str(objects["phenotypesLevels"][int(code)]) for code in objects["phenotypes"]]
     return {"X": _convert_to_frame(objects["exprsdata"].T), "y": labels}
 
 
 def _read_mouse_flu() -> StudyArguments:
-
     values = _convert_to_frame(pd.read_csv(fetch("mouse/GSE96870_counts_cerebellum.csv"), index_col=0).T)
     sheet = pd.read_csv(fetch("mouse/GSE96870_coldata_cerebellum.csv"), index_col=0).loc[values.index]
     return {"X": values, "y": list(sheet["infection"]), "samples": sheet[["sex"]]}
@@ -266,7 +256,7 @@ def _read_mouse_flu() -> StudyArguments:
 
 def _read_cohort(collection: str, author: str, classes: dict[str, str]) -> StudyArguments:
     """Read one study of a list whose matrices have the class labels as column names."""
-    values = _convert_to_frame(_read_r_objects(f"multicohort/{collection}.rda")[collection][author].T)
+    values = _convert_to_frame(read_r_objects(f"multicohort/{collection}.rda")[collection][author].T)
     labels = values.index.map(classes)
     values = values.set_axis([f"{author}_{number}" for number in range(1, len(values) + 1)])
     return {"X": values[labels.notna()].rename_axis("sample"), "y": list(labels.dropna())}

@@ -40,6 +40,7 @@ if TYPE_CHECKING:
     from genesel.selection.base import Selector
 
 
+DEFAULT_GENE_COUNT = 15
 MAX_RFE_BASELINE_SAMPLES = 300  # its cost grows with the cube of the sample count
 
 
@@ -195,7 +196,7 @@ def selector(
 
 type MethodLike = str | Variant | partial[Ranker] | Ranker | SelectorMixin
 type MethodsLike = MethodLike | Sequence[MethodLike] | Mapping[str, MethodLike]
-type GeneCounts = int | Sequence[int] | Literal["auto"]
+type GeneCounts = int | Sequence[int] | Literal["auto"] | None  # None is the default panel
 
 
 class Method(NamedTuple):
@@ -206,6 +207,7 @@ class Method(NamedTuple):
     counts: tuple[int, ...] | Literal["auto"]
     has_own_count: bool = False  # the selector fixes its gene count, and ignores `n_genes`
     notes: tuple[str, ...] = ()
+    prunes: bool = False  # of its genes, only those that the training data support are used
 
     @property
     def asked(self) -> tuple[int | str, ...]:
@@ -217,7 +219,9 @@ def resolve_methods(
     study: Study, methods: MethodsLike, n_genes: GeneCounts, go: Mapping[str, object] | None = None
 ) -> list[Method]:
     """Validate the arguments of `evaluate`, and give each method its GO similarity."""
-    counts, resolved, ids = _parse_counts(n_genes), [], study.X.columns.to_numpy(dtype=object)
+    counts = _parse_counts(DEFAULT_GENE_COUNT if n_genes is None else n_genes)
+    resolved = []
+    ids = study.X.columns.to_numpy(dtype=object)
     get_study_similarity = cache(lambda: GOSource.of(study.features, go)(ids))
     for label, method in _label_methods(methods).items():
         ranker = _create_ranker(method)
@@ -231,8 +235,9 @@ def resolve_methods(
             similarity = get_study_similarity() if notes else ranker.build_similarity(ids)
             rank = partial(_rank_with_similarity, ranker, similarity)
         has_own_count = not isinstance(method, str | Variant | partial) or isinstance(ranker, AllGenesRanker)
+        prunes = n_genes is None and isinstance(ranker, StableRanker) and not has_own_count
         resolved.append(
-            Method(label, rank, (ranker.n_genes,) if has_own_count else counts, has_own_count, notes)
+            Method(label, rank, (ranker.n_genes,) if has_own_count else counts, has_own_count, notes, prunes)
         )
     return resolved
 
@@ -262,7 +267,7 @@ def _create_ranker(method: MethodLike) -> Ranker:
     return _SupportRanker(estimator=instance, n_genes=1)
 
 
-def _parse_counts(n_genes: GeneCounts) -> tuple[int, ...] | Literal["auto"]:
+def _parse_counts(n_genes: int | Sequence[int] | Literal["auto"]) -> tuple[int, ...] | Literal["auto"]:
     if isinstance(n_genes, str) and n_genes == "auto":
         return "auto"
     counts = cast(Sequence[int], n_genes if np.ndim(n_genes) == 1 and np.size(n_genes) else [n_genes])
@@ -330,4 +335,10 @@ def _rank_restricted(
     head = np.concatenate([required, ranking.top(min(limit, max(100, 4 * depth)))])
     size = None if ranking.size is None else len(required) + limit
     view.usable[required] = True
-    return replace(ranking, head=head, limit=len(required) + limit, size=size)
+    return replace(
+        ranking,
+        head=head,
+        limit=len(required) + limit,
+        size=size,
+        required=np.append(required, ranking.required),
+    )

@@ -8,13 +8,12 @@ import pandas as pd
 from genesel._utils.arrays import compute_ratio
 from genesel._utils.resources import get_bundled_path
 from genesel.knowledge.genes import resolve
-from genesel.methods import CHEN, MOHAMMADI, variant
+from genesel.methods import CHEN, DEFAULT_GENE_COUNT, MOHAMMADI, variant
 from genesel.selection.training import TrainingData
 from genesel.study import Study
 from genesel.validation.evaluation import Evaluation, evaluate
 
 FRAMEWORK = "fisher-rg-svm-rfe"  # Mohammadi's M10
-DEFAULT_GENE_COUNT = 15
 
 
 def read_published(name: str, dataset: str | None = None) -> pd.DataFrame:

@@ -79,6 +79,7 @@ class GeneConstraints:
 
     def apply(self, pipeline: Pipeline) -> Pipeline:
         """The pipeline with the signature as its method, or else with its methods restricted."""
+        pipeline.preprocessor.reference_ranks[~self._candidates] = 0
         if self.signature is None:
             return replace(pipeline, methods=list(map(self.restrict, pipeline.methods)))
         return replace(
@@ -134,7 +135,11 @@ class Selection:
         self.fitted: FittedPipeline = pipeline.fit(seed=seed)[0]
         self.notes = [f"Preprocessing: {pipeline.preprocessor.recipe}.", *pipeline.notes]
         method, count = pipeline.methods[0], len(self.fitted.features)
-        if not method.has_own_count and method.counts not in ("auto", (count,)):
+        if method.prunes and method.counts != (count,):
+            self.notes.append(
+                f"The data support {count} of the best {method.counts[0]} genes. `n_genes=` sets a number."
+            )
+        elif not method.has_own_count and method.counts not in ("auto", (count,)):
             self.notes.append(
                 f"{method.label} gives {format_count(count, 'gene')} here, not {method.counts[0]}."
             )

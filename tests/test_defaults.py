@@ -222,7 +222,7 @@ def test_study_and_read_choose_the_same_positive_class(classes, tmp_path):
 def test_a_ranking_and_a_panel_of_a_file_agree(tmp_path):
     logs = make_values(np.random.default_rng(0), Y, 1.0, gene_count=600)
     study = read_tables(make_tables(np.exp(logs), Y), tmp_path)
-    pd.testing.assert_index_equal(gs.Panel.fit(study).genes.index, ranked_genes(study).index[:15])
+    pd.testing.assert_index_equal(gs.Panel.fit(study, n_genes=15).genes.index, ranked_genes(study).index[:15])
 
 
 def test_replicates_of_cell_lines_are_related_samples_and_not_duplicates(tmp_path):

@@ -8,13 +8,14 @@ import pandas as pd
 
 from genesel._utils.errors import InputError, check_integer
 from genesel._utils.parallel import show_progress
-from genesel.analysis.result import COVARIATES_ALONE, Analysis
+from genesel.analysis.result import Analysis
 from genesel.analysis.signal import SignalAssessment, run_signal_tests
 from genesel.methods import GeneCounts, Method, fix_features, get_baselines, resolve_methods
 from genesel.pipeline.fitting import Pipeline
 from genesel.ranking import SIGNATURE, GeneConstraints, GeneList, Selection
 from genesel.study import Study
-from genesel.validation.evaluation import cross_validate
+from genesel.validation.clinical import IntendedUse
+from genesel.validation.evaluation import COVARIATES_ALONE, add_covariate_model, cross_validate
 from genesel.validation.replicability import compute_replicability
 from genesel.validation.signatures import compare_with_random_signatures
 
@@ -26,12 +27,16 @@ MAX_BASELINE_GENES = 200
 def analyze(
     study: Study,
     method: str = "stable",
-    n_genes: GeneCounts = 15,
+    n_genes: GeneCounts = None,
     *,
     genes: GeneList | None = None,
     candidates: GeneList | None = None,
     include: GeneList | None = None,
     exclude: GeneList | None = None,
+    sensitivity: float | None = None,
+    specificity: float | None = None,
+    prevalence: float | None = None,
+    horizon: float | None = None,
     permutations: int = 199,
     random_signatures: int = 1000,
     repeats: int | None = None,
@@ -44,12 +49,22 @@ def analyze(
     ----------
     study : Study
     method : str
-    n_genes : int or "auto"
+    n_genes : int or "auto", optional
+        By default 15, of which `stable` keeps those that the training data support. "auto" chooses a number
+        in an inner loop.
     genes : list of str or path, optional
         A fixed signature, such as a published one. It becomes the panel, and `method` a baseline of its size.
     candidates, include, exclude : list of str or path, optional
         The genes to select from, to always select, and to never select. Like `genes`, they act after the
         whole matrix has been normalised.
+    sensitivity, specificity : float, optional
+        For two classes: the cut-off is chosen from the out-of-fold scores, to reach one of these on new
+        samples.
+    prevalence : float, optional
+        The share of positives in the intended population, for probabilities and predictive values.
+    horizon : float, optional
+        For survival: the time of the absolute risk and of the time-dependent AUC. By default the median
+        event's.
     permutations : int
         At least 19, or no p-value could reach 0.05.
     random_signatures : int
@@ -63,6 +78,8 @@ def analyze(
     check_integer("seed", seed, 0)
     if not isinstance(method, str):
         raise InputError("analyze takes the name of a method. For other selectors, use evaluate.")
+    use = IntendedUse(sensitivity, specificity, prevalence, horizon)
+    study = use.apply(study)
     constraints = GeneConstraints(study, genes, candidates, include, exclude)
     build_pipeline = partial(_build_pipeline, method, n_genes, constraints)
     pipeline = build_pipeline(study)
@@ -76,10 +93,9 @@ def analyze(
     ]
     with show_progress("Analysis", permutations + (2 * folds + 4) * repeats):
         run = partial(cross_validate, folds=folds, repeats=repeats, seed=seed, jobs=jobs)
-        controls = [fix_features(COVARIATES_ALONE, features[:0])] if study.covariates.shape[1] else []
-        evaluation = run(study, replace(pipeline, methods=methods + controls))
+        evaluation = run(study, add_covariate_model(replace(pipeline, methods=methods)))
         summaries, predictions = [evaluation.summary], evaluation.get_predictions(label)
-        if controls:
+        if study.covariates.shape[1]:
             unadjusted = study.replace(covariates=study.covariates.iloc[:, :0])
             summaries.append(run(unadjusted, build_pipeline(unadjusted)).summary.assign(method=GENES_ALONE))
         if genes is None:
@@ -90,7 +106,7 @@ def analyze(
             )
         summary = pd.concat(summaries).set_index("method")
         selecting = [
-            m._replace(counts=(len(features),)) if m.counts == "auto" else m
+            m._replace(counts=(len(features),), prunes=False) if m.counts == "auto" or m.prunes else m
             for m in methods
             if m.label != SIGNATURE
         ]
@@ -101,14 +117,14 @@ def analyze(
         summary.loc[is_constant, ["stability", "stability_low", "stability_high"]] = np.nan
         assessment = run_signal_tests(study, pipeline, build_pipeline, predictions, permutations, seed, jobs)
     return Analysis(
-        study, pipeline, constraints, selection, evaluation, summary, assessment, random_test, seed, jobs
+        study, pipeline, constraints, selection, evaluation, summary, assessment, random_test, use, seed, jobs
     )
 
 
 def assess_signal(
     study: Study,
     method: str = "stable",
-    n_genes: GeneCounts = 15,
+    n_genes: GeneCounts = None,
     *,
     permutations: int = 199,
     seed: int = 0,

@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 
 from genesel import __version__
-from genesel._utils.errors import InputError
-from genesel._utils.frames import format_gene_labels
+from genesel._utils.errors import InputError, check_integer
+from genesel._utils.frames import format_gene_labels, get_gene_names
 from genesel._utils.text import render_paragraphs
 from genesel.analysis.signal import SIGNIFICANCE, SignalAssessment
-from genesel.differential import differential_expression
+from genesel.analysis.substitutes import estimate_changes, list_substitutes, tabulate_assay
+from genesel.differential import differential_expression, shrink_effects
 from genesel.methods import resolve_methods
 from genesel.outcomes.metrics import format_metric
 from genesel.panel.model import Panel
@@ -23,14 +24,14 @@ from genesel.pipeline.fitting import AUTO_COUNTS, Pipeline
 from genesel.preprocessing.recipe import Recipe
 from genesel.ranking import GeneConstraints, Selection
 from genesel.study import Study
-from genesel.validation.evaluation import Evaluation, cross_validate
-from genesel.validation.performance import AddedValue, Performance
+from genesel.validation.clinical import IntendedUse
+from genesel.validation.evaluation import COVARIATES_ALONE, Evaluation, cross_validate, flatten_estimates
+from genesel.validation.performance import AddedValue
 from genesel.validation.signatures import RandomSignatureTest
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-COVARIATES_ALONE = "covariates alone"
 SIGNATURE_CONDITION = (
     "Was the signature chosen on the samples that trained this panel? "
     "If so, its results are too high, and no fold can undo that."
@@ -38,6 +39,7 @@ SIGNATURE_CONDITION = (
 RANKING_COLUMNS = "rank symbol effect_size difference frequency in_panel matched_by description class"
 MIN_DETECTION_COUNT = 4  # of samples with a value, and of samples without one
 MAX_REFERENCE_COST = 5e9  # samples squared x genes, of the model that the panel sizes are compared with
+MIN_SIGN_PROBABILITY = 0.99  # of a well-supported gene
 SIZE_TOLERANCE = 0.02  # in the primary metric
 
 
@@ -72,23 +74,24 @@ class Analysis:
     summary: pd.DataFrame
     assessment: SignalAssessment
     random_signatures: RandomSignatureTest | None
+    use: IntendedUse
     seed: int
     jobs: int | None
 
     def __post_init__(self) -> None:
-        outcome, structure = self.study.outcome, self.evaluation.structure
-        self.method = self.selection.fitted.label
+        self.method, metrics = self.selection.fitted.label, [self.study.outcome.primary_metric]
         self.permutation, self.confounders = self.assessment.permutation, self.assessment.confounders
-        predictions, self.added_value = self.evaluation.get_predictions(self.method), None
-        self.performance = Performance(
-            outcome, predictions, structure, outcome.fit_calibration(predictions, structure)
-        )
+        self.performance, self.added_value = self.evaluation.assess(self.method, self.use), None
         if COVARIATES_ALONE in self.summary.index:
             difference = self.evaluation.compare(self.method, COVARIATES_ALONE)
             self.added_value = AddedValue(**difference, p_value=self.permutation.p_value)
-        self.panel = Panel(**extract_fields(self.study, self.selection.fitted, self.performance.calibration))
-        estimate = self.summary.iloc[0][[outcome.primary_metric + end for end in ("", "_low", "_high")]]
-        self.panel.about |= estimate.astype(float).dropna().round(4).to_dict()
+        if self.use.target:
+            rates = {name: self.performance.estimates[name] for name in ("sensitivity", "specificity")}
+            self.summary.loc[self.method, [*flatten_estimates(rates)]] = [*flatten_estimates(rates).values()]
+            metrics += rates
+        self.panel = Panel(**extract_fields(self.study, self.selection.fitted, self.performance, self.use))
+        estimates = self.summary.iloc[0][[name + end for name in metrics for end in ("", "_low", "_high")]]
+        self.panel.about |= estimates.astype(float).dropna().round(4).to_dict()
         self.panel.about |= {"p_value": self.permutation.p_value, "signal": self.signal}
         if self.random_signatures:
             self.panel.about["condition"] = SIGNATURE_CONDITION
@@ -98,10 +101,22 @@ class Analysis:
         """Whether the genes predict the outcome beyond chance, any confounder, and the covariates."""
         return self.assessment.signal and (self.added_value is None or bool(self.added_value.difference > 0))
 
+    @cached_property
+    def paragraphs(self) -> list[str]:
+        """The verdict: its answer in three sentences, and then the details."""
+        genes = self.genes()
+        supported_count = int(np.sum(genes["sign_probability"] >= MIN_SIGN_PROBABILITY))
+        return self._render(
+            "verdict",
+            significance=SIGNIFICANCE,
+            leading=get_gene_names(genes).tolist(),
+            supported_count=supported_count,
+        )
+
     @property
     def verdict(self) -> str:
         """The answer in words."""
-        return " ".join(self._render("verdict", significance=SIGNIFICANCE))
+        return " ".join(self.paragraphs)
 
     def write_methods(self, *further_methods: str) -> list[str]:
         """A paragraph for a manuscript, which ends with `further_methods`, and then its references."""
@@ -118,13 +133,35 @@ class Analysis:
         return render_paragraphs(template, analysis=self, metric=metric, name=format_metric(metric), **values)
 
     def genes(self, row_count: int | None = None) -> pd.DataFrame:
-        """The ranked features, with the share of folds that selected each."""
+        """The panel's features, and after them the next best up to `row_count`.
+
+        `frequency` is the share of folds that selected each. Beside the observed effect, `shrunken_effect` is
+        the one to expect in new samples, and `sign_probability` the probability that its direction is right.
+        """
         frequencies, table = self.evaluation.frequencies, self.selection.table(row_count)
         own = frequencies[frequencies["method"] == self.method].set_index("feature")["frequency"]
-        return table.assign(
+        columns = [self.study.outcome.wording.effect_column, "shrunken_effect", "sign_probability", "fdr"]
+        return table.join(self.statistics.reindex(columns=columns)).assign(
             frequency=own.reindex(table.index, fill_value=0.0),
             in_panel=table.index.isin(self.panel.genes.index),
         )
+
+    def find_substitutes(self, count: int = 3) -> pd.DataFrame:
+        """For each panel gene, `count` replacements and the `change` in the primary metric with each.
+
+        The substitutes are the well-ranked genes that correlate most with it. Each changed list is
+        cross-validated on the same folds as the panel's own, with the model refitted. All were chosen on
+        these samples, the panel's genes most favourably, so a change overstates the cost somewhat.
+        `change_if_dropped` is without a replacement.
+        """
+        check_integer("count", count, 1)
+        table = list_substitutes(self.selection, count)
+        return estimate_changes(table, self.selection, self.pipeline, self.seed, self.jobs)
+
+    @property
+    def assay(self) -> pd.DataFrame:
+        """What to order: each target and reference gene, with its ids, direction and substitutes."""
+        return tabulate_assay(self.selection)
 
     @property
     def samples(self) -> pd.DataFrame:
@@ -133,8 +170,9 @@ class Analysis:
 
     @cached_property
     def statistics(self) -> pd.DataFrame:
-        """`differential_expression`, or missing values if the design cannot estimate a gene's effect."""
-        return _test_features(self.study, self.jobs)
+        """`differential_expression` with shrunken effects; NaN if the design allows no estimate."""
+        effect = self.study.outcome.wording.effect_column
+        return shrink_effects(_test_features(self.study, self.jobs), effect)
 
     @cached_property
     def gene_table(self) -> pd.DataFrame:
@@ -193,7 +231,7 @@ class Analysis:
         reference_count = min(feature_count, max(AUTO_COUNTS[-1], int(MAX_REFERENCE_COST / sample_count**2)))
         label = "all genes" if reference_count == feature_count else f"best {reference_count:,} genes"
         methods = [
-            method if method.has_own_count else method._replace(counts=tuple(counts)),
+            method if method.has_own_count else method._replace(counts=tuple(counts), prunes=False),
             *resolve_methods(study, {label: "univariate"}, reference_count),
         ]
         folds = self.pipeline.preprocessor.fold_count
@@ -221,4 +259,6 @@ def _test_features(study: Study, jobs: int | None) -> pd.DataFrame:
     try:
         return differential_expression(study, jobs=jobs)
     except InputError:
-        return pd.DataFrame(np.nan, study.X.columns, ["statistic", "p_value", "fdr"])
+        return pd.DataFrame(
+            np.nan, study.X.columns, [study.outcome.wording.effect_column, "statistic", "p_value", "fdr"]
+        )

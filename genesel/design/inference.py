@@ -36,7 +36,7 @@ MAX_PAIRED_SIZE = 4
 MIN_CELL_COUNT = 10  # of a donor
 MIN_CONSTANT_SHARE = 0.95  # of the pairs of samples within subjects, in a nested design
 MIN_BATCH_SIZE = 4  # on average
-MIN_BATCH_EFFECT = 0.1  # an unnamed batch explains this share of the variance of all features
+MIN_BATCH_EFFECT = 0.07  # an unnamed batch explains this share of the variance of all features
 MIN_RELATED_CORRELATION, MAX_CLUSTERED_SAMPLES = 0.8, 300
 SPECIMEN_LETTER = r"^(.*\d)[ ._-]?[A-Za-z]$"  # as in 03-212A
 SPECIMEN_WORDS = "cell ?line|orig ident"
@@ -59,7 +59,10 @@ class DesignInference:
         for column in self.columns:
             if len(column.levels) > 0.9 * len(self.ids) and column.numbers is None:
                 self.texts[repr(column.name)] = column.get_labels("").tolist()
-        self.factors = [f for f in self.columns + self._extract_parts(*ID_PARTS) if f.sizes.max() > 1]
+        # A word that every id numbers, such as "run" in x_run12_b.
+        words = set.intersection(*(set(re.findall(r"[A-Za-z]+(?=\d)", str(sample))) for sample in self.ids))
+        parts = self._extract_parts(*ID_PARTS, *(rf"({word}\d+)" for word in sorted(words)))
+        self.factors = [factor for factor in self.columns + parts if factor.sizes.max() > 1]
 
     def _extract_parts(self, *patterns: str) -> list[Factor]:
         return [part for name, texts in self.texts.items() for part in extract_parts(texts, name, patterns)]
@@ -173,8 +176,11 @@ class DesignInference:
             residuals = self._compute_residuals(
                 self.values[:, :: max(1, self.values.shape[1] // SUBSET_SIZE)]
             )
-            chance = (len(factor.levels) - 1) / len(self.ids)
-            effect = 1 - compute_within_share(residuals, factor.codes) - chance
+            indicators = np.eye(len(factor.levels))[factor.codes]
+            basis = compute_basis(indicators - self._basis @ (self._basis.T @ indicators))
+            effect = np.sum((basis.T @ residuals) ** 2) / residuals.size - basis.shape[1] / len(self.ids)
+            # Removing the outcome's effect has also removed the part of the batches' that coincides with it.
+            effect /= compute_within_share(self.outcome.compute_residuals(), factor.codes)
             if effect > MIN_BATCH_EFFECT and measure_agreement(residuals, factor.codes) > MIN_Z_ALONE:
                 reason = f"{factor.description}, whose codes explain {effect:.0%} of the variance"
                 return Inference(factor.get_labels(), reason)

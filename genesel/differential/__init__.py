@@ -11,7 +11,9 @@ from genesel._utils.errors import InputError
 from genesel.differential.cox import compute_cox_statistics
 from genesel.differential.linear import build_design, compute_moderated_statistics
 from genesel.differential.log_values import compute_log2_values
+from genesel.outcomes.metrics import Z
 from genesel.outcomes.survival import Survival
+from genesel.selection.support import estimate_shrinkage
 from genesel.study import Study
 
 OUTLIER_P = 0.5  # half of all normal samples have a value this extreme
@@ -65,6 +67,22 @@ def differential_expression(study: Study, *, jobs: int | None = None) -> pd.Data
         table = table.set_axis(indices).reindex(range(study.X.shape[1]))
     table.attrs["notes"] = list(dict.fromkeys(notes))
     return table.set_axis(study.X.columns)
+
+
+def shrink_effects(statistics: pd.DataFrame, effect_column: str) -> pd.DataFrame:
+    """Add each feature's posterior mean effect, and the probability that its sign is right."""
+    is_ratio = effect_column.endswith("ratio")
+    effects = np.log(statistics[effect_column]) if is_ratio else statistics[effect_column]
+    own = pooled = -special.ndtri(statistics["p_value"].to_numpy() / 2)
+    if "class" in statistics:  # the effect is the largest of one for each class
+        names = [name for name in statistics if f"{name}_low" in statistics and f"{name}_high" in statistics]
+        scores = [
+            Z * np.abs(statistics[name] / (statistics[f"{name}_high"] - statistics[name])) for name in names
+        ]
+        own, pooled = scores[0].to_numpy(), np.concatenate(scores[1:])
+    factors, probabilities = estimate_shrinkage(own, pooled[~np.isnan(pooled)])
+    shrunken = np.exp(factors * effects) if is_ratio else factors * effects
+    return statistics.assign(shrunken_effect=shrunken, sign_probability=probabilities)
 
 
 def _has_outliers(values: np.ndarray) -> bool:

@@ -70,6 +70,12 @@ def load_genes(species: str = "human") -> pd.DataFrame:
 
 
 @cache
+def load_expressed_genes() -> frozenset[str]:
+    """The human genes that are abundant in unrelated tissues."""
+    return frozenset(get_bundled_path("data/expressed_genes.txt").read_text(encoding="utf-8").split())
+
+
+@cache
 def get_release() -> str:
     """The snapshot's release dates, for reports."""
     dates = json.loads(get_bundled_path("data/snapshot/release.json").read_text(encoding="utf-8"))

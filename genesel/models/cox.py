@@ -20,7 +20,7 @@ class CoxLoss:
         keys = 2 * np.searchsorted(np.sort(time), time) + ~event + (0 if strata is None else stride * strata)
         self.order = np.argsort(keys, kind="stable")
         keys, self._event = keys[self.order], event[self.order].astype(float)
-        positions = np.flatnonzero(self._event)
+        self.events = positions = np.flatnonzero(self._event)
         event_keys = keys[positions]
         self._starts = np.searchsorted(
             keys, [event_keys, event_keys + 1, (event_keys // stride + 1) * stride]
@@ -28,18 +28,30 @@ class CoxLoss:
         fractions = (positions - self._starts[0]) / (self._starts[1] - self._starts[0])
         self._coefficients = np.array([1 - fractions, fractions, np.full(len(positions), -1.0)])
 
-    def __call__(self, scores: np.ndarray) -> tuple[float, np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+    def sum_risk_sets(self, risks: np.ndarray) -> np.ndarray:
+        """For each of `events`, its risk set's summed risk: the inverse of its baseline hazard."""
+        return (_sum_suffixes(risks)[self._starts] * self._coefficients).sum(axis=0)
+
+    def __call__(
+        self, scores: np.ndarray, weights: np.ndarray | float = 1.0
+    ) -> tuple[float, np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+        """The loss, its gradient and its Hessian. In the last two, `weights` multiply the events' terms."""
         scores = np.maximum(scores - scores.max(), -300.0)
         risks = np.exp(scores)
-        totals = (_sum_suffixes(risks)[self._starts] * self._coefficients).sum(axis=0)
+        totals = self.sum_risk_sets(risks)
         shares = self._coefficients / totals
-        expected = risks * np.bincount(self._starts.ravel(), shares.ravel(), len(risks) + 1)[:-1].cumsum()
+        expected = (
+            risks
+            * np.bincount(self._starts.ravel(), (shares * weights).ravel(), len(risks) + 1)[:-1].cumsum()
+        )
+        observed = self._event.copy()
+        observed[self.events] = weights
 
         def compute_hessian(design: np.ndarray) -> np.ndarray:
             means = np.einsum("se,sej->ej", shares, _sum_suffixes(risks[:, None] * design)[self._starts])
-            return design.T * expected @ design - means.T @ means
+            return design.T * expected @ design - means.T * weights @ means
 
-        return np.log(totals).sum() - self._event @ scores, expected - self._event, compute_hessian
+        return np.log(totals).sum() - self._event @ scores, expected - observed, compute_hessian
 
 
 def _sum_suffixes(values: np.ndarray) -> np.ndarray:

@@ -119,6 +119,14 @@ class Outcome(ABC):
         """Each sample's centroid in a panel: its class, or else its half of the scores."""
         return 2 * scores.argsort(kind="stable").argsort() // len(scores)
 
+    def get_centroid_weights(self) -> np.ndarray:
+        """Samples x centroids: the mixture that each sample is expected at. Without classes, the middle."""
+        return np.eye(len(self.classes))[self.codes] if self.classes else np.full((len(self), 2), 0.5)
+
+    def adapt_calibration(self, calibration: Any, scores: np.ndarray, factor: float) -> tuple[Any, float]:
+        """The calibration and a shift for these samples' `scores`, which are `factor` times as spread."""
+        return calibration, 0.0
+
     def make_calls(self, scores: np.ndarray) -> np.ndarray:
         """Each score's class code, risk group or value."""
         return (scores > 0).astype(int)

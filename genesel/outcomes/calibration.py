@@ -1,11 +1,13 @@
 """From a model's scores to what users read. Panels store these; they hold no sample's values."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 import pandas as pd
+
+from genesel._utils.errors import InputError, check_positive
 
 RISK_GROUPS = ("low risk", "high risk")
 MIN_SLOPE = 0.01  # without a signal, scores still keep their order and their calls
@@ -18,6 +20,7 @@ class Calibration(ABC):
     classes: tuple[str, ...] = ()
     slope: float = 1.0
 
+    threshold = 0.0  # of the linear predictor, for the call
     # The columns of a panel's genes. Without classes, the centroids are those of low and of high scores.
     weight_columns = ("weight",)
     centroid_columns = ("low_mean", "high_mean")
@@ -26,25 +29,39 @@ class Calibration(ABC):
     def apply(self, scores: np.ndarray) -> pd.DataFrame:
         """The columns of `Panel.predict` for these linear predictors."""
 
+    def set_horizon(self, horizon: float) -> Calibration:
+        """A copy that gives the risk by another time."""
+        raise InputError("`horizon=` needs a survival outcome.")
+
     def check(self, score_count: int) -> None:
         """Raise `ValueError` unless this fits a model with `score_count` scores."""
         expected_count = {BinaryCalibration: 2, MulticlassCalibration: max(3, score_count)}.get(type(self), 0)
         if not len(self.classes) == len(set(self.classes)) == expected_count:
             raise ValueError(f"'classes' must hold {expected_count} different names")
-        if not min(self.slope, getattr(self, "half_width", 1)) > 0:
-            raise ValueError("'calibration' must hold numbers above 0")
+        fields = vars(self)
+        if not (
+            min(self.slope, fields.get("half_width", 1)) > 0 and 0 <= (fields.get("prevalence") or 0) < 1
+        ):
+            raise ValueError("'calibration' holds a number outside its range")
+        if len(fields.get("times", ())) != len(fields.get("hazards", ())) or (
+            fields.get("horizon") and not fields["times"]
+        ):
+            raise ValueError("'calibration' must hold one hazard for each time")
 
 
 @dataclass(frozen=True)
 class BinaryCalibration(Calibration):
-    """`score` is the probability of the positive class, if both classes were equally common."""
+    """`score` is the probability of the positive class at `prevalence`, by default 0.5."""
 
+    threshold: float = 0.0
+    prevalence: float | None = None
     kind: Literal["binary"] = "binary"
     centroid_columns = ("negative_mean", "positive_mean")
 
     def apply(self, scores: np.ndarray) -> pd.DataFrame:
-        probabilities = compute_softmax(self.slope * scores)[:, 1]
-        return pd.DataFrame({"score": probabilities, "call": _name_calls(self.classes, scores > 0, scores)})
+        prior = np.log(self.prevalence / (1 - self.prevalence)) if self.prevalence else 0.0
+        calls = _name_calls(self.classes, scores > self.threshold, scores)
+        return pd.DataFrame({"score": compute_softmax(self.slope * scores + prior)[:, 1], "call": calls})
 
 
 @dataclass(frozen=True)
@@ -70,13 +87,34 @@ class MulticlassCalibration(Calibration):
 
 @dataclass(frozen=True)
 class SurvivalCalibration(Calibration):
-    """`score` is the log hazard relative to the median training sample."""
+    """`score` is the log hazard relative to the median training sample, and `risk` is by `horizon`.
 
+    `hazards` holds that sample's cumulative hazard at `times`. A panel before version 3 has neither.
+    """
+
+    horizon: float | None = None
+    times: tuple[float, ...] = ()
+    hazards: tuple[float, ...] = ()
     kind: Literal["survival"] = "survival"
 
     def apply(self, scores: np.ndarray) -> pd.DataFrame:
-        calls = _name_calls(RISK_GROUPS, scores > 0, scores)
-        return pd.DataFrame({"score": self.slope * scores, "call": calls})
+        table = pd.DataFrame(
+            {"score": self.slope * scores, "call": _name_calls(RISK_GROUPS, scores > 0, scores)}
+        )
+        if self.horizon is None:
+            return table
+        hazard = np.interp(self.horizon, self.times, self.hazards)
+        return table.assign(risk=-np.expm1(-hazard * np.exp(table["score"])))
+
+    def set_horizon(self, horizon: float) -> Calibration:
+        check_positive("horizon", horizon)
+        if not self.times:
+            raise InputError("This panel stores no baseline survival. Fit it again to get risks.")
+        if horizon > self.times[-1]:
+            raise InputError(
+                f"`horizon={horizon:g}` lies beyond the follow-up, which ends at {self.times[-1]:g}."
+            )
+        return replace(self, horizon=horizon)
 
 
 @dataclass(frozen=True)

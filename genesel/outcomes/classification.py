@@ -1,6 +1,7 @@
 """Outcomes with classes: two, or more."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -243,6 +244,11 @@ class Binary(_Classification):
     def fit_calibration(self, predictions: Predictions, structure: SampleStructure) -> BinaryCalibration:
         slope = self._fit_slope(predictions.scores[:, None] * [0, 1], predictions, structure)
         return BinaryCalibration(self.classes, slope)
+
+    def adapt_calibration(
+        self, calibration: BinaryCalibration, scores: np.ndarray, factor: float
+    ) -> tuple[BinaryCalibration, float]:
+        return replace(calibration, threshold=calibration.threshold * factor), 0.0
 
 
 class Multiclass(_Classification):

@@ -130,6 +130,16 @@ class Continuous(Outcome):
         normal_width = metrics.compute_t_quantile(size) * np.sqrt(np.mean(errors**2))
         return ContinuousCalibration(half_width=float(max(normal_width, np.quantile(errors, 0.95))))
 
+    def adapt_calibration(
+        self, calibration: ContinuousCalibration, scores: np.ndarray, factor: float
+    ) -> tuple[ContinuousCalibration, float]:
+        """The mean error is removed. The interval widens for that, and with these samples' errors."""
+        errors = self.values - scores
+        half_width = max(calibration.half_width, metrics.Z * errors.std(ddof=1)) * np.sqrt(
+            1 + 1 / len(errors)
+        )
+        return ContinuousCalibration(half_width=float(half_width)), float(errors.mean())
+
     def _compute_r2(self, predictions: Predictions, structure: SampleStructure) -> Statistic:
         y, strata = self.values[predictions.indices], metrics.take_codes(structure.strata, predictions)
         errors, deviations = y - predictions.scores, _center_within(y, strata)

@@ -225,7 +225,7 @@ def estimate_paired_difference(
         fold_values = np.bincount(first.folds, influence) * len(influence) / sizes
         overlap = np.mean(sizes / (len(structure.groups) - sizes))
         variance = max(variance, fold_values.var(ddof=1) * (1 / len(sizes) + overlap))
-    variance *= DIFFERENCE_VARIANCE_FACTORS.get(metric, 1.0)
+        variance *= DIFFERENCE_VARIANCE_FACTORS.get(metric, 1.0)
     half_width = compute_t_quantile(len(np.unique(groups))) * float(np.sqrt(variance))
     return Estimate(value, value - half_width, value + half_width)
 

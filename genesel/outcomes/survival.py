@@ -16,6 +16,7 @@ from genesel.outcomes.calibration import SurvivalCalibration, shrink_slope
 from genesel.outcomes.metrics import Estimate, Predictions, SampleStructure, Statistic, Z
 
 MIN_EVENT_COUNT = 5
+BASELINE_POINT_COUNT = 101
 _NEGATED = re.compile(
     r"\b(no|not|non|never|without) |^non?(relaps|recur|progress|event)|. (no|negative|absent)$|\w-$"
 )
@@ -167,9 +168,22 @@ class Survival(Outcome):
         return groups.remove_unused_categories()
 
     def fit_calibration(self, predictions: Predictions, structure: SampleStructure) -> SurvivalCalibration:
-        return SurvivalCalibration(
-            slope=shrink_slope(*self._fit_coefficient(predictions.scores, predictions, structure))
+        """The baseline is stored on a regular grid, which gives away no patient's time."""
+        slope = shrink_slope(*self._fit_coefficient(predictions.scores, predictions, structure))
+        times = np.union1d(
+            np.linspace(0, self.time.max(), BASELINE_POINT_COUNT), min(self.horizon, self.time.max())
         )
+        hazards = self.compute_baseline_hazard(predictions.indices, slope * predictions.scores, times)
+        return SurvivalCalibration((), slope, self.horizon, tuple(times.tolist()), tuple(hazards.tolist()))
+
+    def compute_baseline_hazard(
+        self, indices: np.ndarray, scores: np.ndarray, times: np.ndarray
+    ) -> np.ndarray:
+        """The cumulative hazard at a score of 0, averaged over the repeats in which `indices` occur."""
+        repeats = pd.Series(indices).groupby(indices).cumcount().to_numpy()
+        loss = CoxLoss(self.time[indices], self.event[indices], repeats)
+        steps = 1 / loss.sum_risk_sets(np.exp(scores[loss.order])) / (repeats.max() + 1)
+        return (self.time[indices][loss.order][loss.events] <= times[:, None]) @ steps
 
     def _compute_c_index(self, predictions: Predictions, structure: SampleStructure) -> Statistic:
         indices = predictions.indices
@@ -211,8 +225,8 @@ def convert_structured_array(y: object) -> object:
     return y
 
 
-def compute_kaplan_meier(time: ArrayLike, event: ArrayLike) -> pd.DataFrame:
-    """One row for each distinct time: the counts, and survival with Greenwood's 95% log-log interval."""
+def compute_kaplan_meier(time: ArrayLike, event: ArrayLike) -> dict[str, np.ndarray]:
+    """For each distinct time: the counts, and survival with Greenwood's 95% log-log interval."""
     times, ranks, sizes = np.unique(time, return_inverse=True, return_counts=True)
     events = np.bincount(ranks[np.asarray(event, dtype=bool)], minlength=len(times))
     at_risk = sizes[::-1].cumsum()[::-1]
@@ -221,7 +235,14 @@ def compute_kaplan_meier(time: ArrayLike, event: ArrayLike) -> pd.DataFrame:
         errors = np.sqrt(np.cumsum(events / (at_risk * (at_risk - events)))) / -np.log(survival)
         low, high = survival ** np.exp(Z * errors), survival ** np.exp(-Z * errors)
     counts = {"time": times, "at_risk": at_risk, "events": events, "censored": sizes - events}
-    return pd.DataFrame(counts | {"survival": survival, "low": low, "high": high})
+    return counts | {"survival": survival, "low": low, "high": high}
+
+
+def estimate_risk(time: np.ndarray, event: np.ndarray, horizon: float) -> Estimate:
+    """The Kaplan-Meier probability of an event by `horizon`."""
+    curve = compute_kaplan_meier(time, event)
+    index = np.searchsorted(curve["time"], horizon, side="right")
+    return Estimate(*(1 - np.r_[1, curve[name]][index] for name in ("survival", "high", "low")))
 
 
 def parse_events(column: pd.Series, positive: object = None) -> np.ndarray:

@@ -17,6 +17,7 @@ from genesel._utils.errors import (
 from genesel._utils.resources import PathLike, register_input_file, write_atomically
 from genesel.methods import GeneCounts, MethodsLike
 from genesel.panel.matching import NewSamples, Samples
+from genesel.panel.recalibration import recalibrate_panel
 from genesel.panel.schema import StoredPanel
 from genesel.panel.scoring import score_frozen, score_recentered
 from genesel.panel.training import extract_fields
@@ -24,7 +25,8 @@ from genesel.panel.validation import Validation
 from genesel.pipeline.fitting import Pipeline
 from genesel.readers.sheet import annotate_samples
 from genesel.study import Study
-from genesel.validation.evaluation import cross_validate
+from genesel.validation.clinical import IntendedUse
+from genesel.validation.evaluation import add_covariate_model, cross_validate
 
 
 class Panel(StoredPanel):
@@ -51,24 +53,32 @@ class Panel(StoredPanel):
 
     @classmethod
     def fit(
-        cls, study: Study, method: MethodsLike = "stable", n_genes: GeneCounts = 15, *, seed: int = 0
+        cls,
+        study: Study,
+        method: MethodsLike = "stable",
+        n_genes: GeneCounts = None,
+        *,
+        sensitivity: float | None = None,
+        specificity: float | None = None,
+        prevalence: float | None = None,
+        horizon: float | None = None,
+        seed: int = 0,
     ) -> Self:
         """Run on all samples what `evaluate(..., as_panel=True)` runs in each fold.
 
-        A cross-validation calibrates the scores.
+        A cross-validation calibrates the scores. The parameters are those of `analyze`.
         """
         check_integer("seed", seed, 0)
         pipeline = Pipeline.build(study, method, n_genes, as_panel=True)
         if not pipeline.is_single:
             raise InputError("A panel takes one `method=` and one `n_genes=`.")
-        fitted, source = pipeline.fit(seed=seed)[0], pipeline.preprocessor
+        use = IntendedUse(sensitivity, specificity, prevalence, horizon)
+        study, fitted = use.apply(study), pipeline.fit(seed=seed)[0]
         repeats = np.clip(round(300 / len(study.outcome)), 1, 3)
-        predictions = cross_validate(study, pipeline, source.fold_count, repeats, seed, 1).get_predictions(
-            fitted.label
+        evaluation = cross_validate(
+            study, add_covariate_model(pipeline), pipeline.preprocessor.fold_count, repeats, seed, 1
         )
-        return cls(
-            **extract_fields(study, fitted, study.outcome.fit_calibration(predictions, source.structure))
-        )
+        return cls(**extract_fields(study, fitted, evaluation.assess(fitted.label, use), use))
 
     @classmethod
     def load(cls, path: PathLike) -> Self:
@@ -92,6 +102,7 @@ class Panel(StoredPanel):
         *,
         covariates: PathLike | pd.DataFrame | None = None,
         recenter: bool = False,
+        horizon: float | None = None,
         **options: Any,
     ) -> pd.DataFrame:
         """Score each sample on its own.
@@ -105,6 +116,8 @@ class Panel(StoredPanel):
         recenter : bool
             Standardise each gene within these samples, as another platform requires. A sample's result then
             depends on the others. The result of `combine` is standardised already, and is always scored so.
+        horizon : float, optional
+            For survival, the time of `risk`; by default the panel's own.
         **options
             `annotation`, `orientation`, `id_column`, `layer`, `species` and (to recentre)
             `transform`, as in `read`.
@@ -113,10 +126,11 @@ class Panel(StoredPanel):
         -------
         DataFrame
             `score` is the calibrated probability of the positive class (or of the call, beside each class's
-            own) if the classes were equally common; or the log relative hazard; or the predicted value, with
-            its interval from `low` to `high`. `call` is empty where it is withheld, as is a predicted value,
-            and `note` says why. `distance` is from the training samples, in their SDs. `.attrs["notes"]`
-            names the features that were missing or matched by gene, and the checks that could not be run.
+            own) at the panel's prevalence, by default with equally common classes; or the log relative
+            hazard, beside the `risk` of an event by the horizon; or the predicted value, with its interval
+            from `low` to `high`. `call` is empty where it is withheld, as is a predicted value, and `note`
+            says why. `distance` is from the training samples, in their SDs. `.attrs["notes"]` names the
+            features that were missing or matched by gene, and the checks that could not be run.
         """
         if isinstance(samples, np.ndarray | list | tuple):
             samples = np.atleast_2d(samples)
@@ -124,6 +138,8 @@ class Panel(StoredPanel):
                 raise InputError(
                     "An array must have all the training features, in their order. Or pass a DataFrame."
                 )
+        if horizon is not None:
+            self = self.model_copy(update={"calibration": self.calibration.set_horizon(horizon)})
         names = [covariate.name for covariate in self.covariates]
         new = NewSamples.read(samples, self.list_features(), names, self.about.get("layer"), **options)
         if covariates is not None:
@@ -159,6 +175,23 @@ class Panel(StoredPanel):
             raise InputError(f"validate takes a Study, not a {type(study).__name__}. Read one with gs.read.")
         check_integer("random_panels", random_panels, 0)
         return Validation(self, study, classes or {}, random_panels, seed)
+
+    def recalibrate(self, study: Study, *, classes: Mapping[str, str] | None = None) -> Self:
+        """A new panel for another laboratory or assay, from a few of its labelled samples.
+
+        The genes keep their relative weights. The scale, offsets, cut-off and quality limits are learnt anew.
+
+        Parameters
+        ----------
+        study : Study
+            At least three samples of each class, or six in all. It may hold only the panel's genes and some
+            reference genes, on any scale. For survival, the samples should be of typical risk on average.
+        classes : dict, optional
+            The panel's name for each class that the study names differently.
+        """
+        if not isinstance(study, Study) or study.sources:
+            raise InputError("recalibrate takes the Study of one assay. Read one with gs.read.")
+        return recalibrate_panel(self, study, classes or {})
 
     def __repr__(self) -> str:
         names = self.genes["gene"].mask(self.genes["gene"] == "", self.genes.index)

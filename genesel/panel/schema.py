@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Annotated, Any, Self
 
@@ -51,6 +51,15 @@ SentinelTable: Any = _declare_table("typical")
 CeilingTable: Any = _declare_table("ceiling", orient="list")
 
 
+@dataclass(frozen=True)
+class CovariateModel:
+    """The model of the covariate terms without the genes."""
+
+    weights: list[float] | list[list[float]]
+    intercept: float | list[float]
+    calibration: AnyCalibration
+
+
 class StoredPanel(BaseModel):
     """What a panel consists of. docs/formats.md describes the columns of its tables."""
 
@@ -64,12 +73,14 @@ class StoredPanel(BaseModel):
     genes: GeneTable
     references: ReferenceTable
     covariate_terms: TermTable
+    covariate_model: CovariateModel | None = None
     sentinels: SentinelTable  # the training tissue's strongest genes
     dropouts: list[str]  # the features whose undetected values become `dropout_value`, or else missing
     dropout_value: float | None = Field(None, gt=0)
     limits: Limits
     fingerprints: list[Fingerprints]
     id_hashes: str = ""  # of the training samples, from `hash_sample_ids`
+    recalibration_hashes: list[str] = []  # of the ids and of the values of the samples that it was adapted to
     ceilings: CeilingTable  # each gene's 90th percentile
 
     @model_validator(mode="after")
@@ -100,6 +111,10 @@ class StoredPanel(BaseModel):
         weights = np.vstack([table.reindex(columns=columns) for table in (self.genes, self.covariate_terms)])
         weights = np.ascontiguousarray(weights if len(columns) > 1 else weights[:, 0], dtype=float)
         return LinearModel(weights, np.array(self.intercept))
+
+    @property
+    def is_recalibrated(self) -> bool:
+        return "recalibration" in self.about
 
     def list_features(self) -> pd.Series:
         """The genes of the panel, its references and its sentinels, by feature id."""

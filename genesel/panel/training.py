@@ -1,13 +1,15 @@
 """Extract from a fitted pipeline what a panel stores."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from genesel._utils.arrays import center_blocks, compute_means, fill_missing
+from genesel._utils.arrays import center_blocks, compute_basis, compute_means, fill_missing
 from genesel.cohorts import collapse_probes, get_gene_keys
 from genesel.design.duplicates import Fingerprints, hash_sample_ids
+from genesel.models.solver import LinearModel
 from genesel.outcomes.calibration import Calibration
 from genesel.panel.quality_control import (
     MIN_CEILING_COUNT,
@@ -16,16 +18,27 @@ from genesel.panel.quality_control import (
     QCMetrics,
     compute_distances,
 )
+from genesel.panel.schema import CovariateModel
 from genesel.pipeline.fitting import FittedPipeline
 from genesel.pipeline.preprocessor import FittedPreprocessor, Preprocessor
 from genesel.study import Study
+from genesel.validation.clinical import IntendedUse
+from genesel.validation.performance import Performance
 
+MIN_GENE_Z, MIN_GENE_SHARE = 2.0, 0.01  # with less evidence that they add anything, genes keep this share
 MAX_CONTROL_SAMPLES = 200  # that the limits of quality control are learnt from
 MAX_CEILING_COUNT = 25_000
 
 
-def extract_fields(study: Study, fitted: FittedPipeline, calibration: Calibration) -> dict[str, Any]:
+def extract_fields(
+    study: Study, fitted: FittedPipeline, performance: Performance, use: IntendedUse
+) -> dict[str, Any]:
     """The fields of a `Panel`, from a pipeline that was built with `as_panel=True`."""
+    calibration, covariate_model = performance.calibration, None
+    if performance.baseline:
+        calibration, covariate_model = _shrink_toward_covariates(
+            fitted, performance, performance.baseline, use
+        )
     rows, gene_count, source = fitted.rows, len(fitted.features), fitted.preprocessing.preprocessor
     inputs, model = fitted.filled_inputs[rows], fitted.model
     about = {"method": fitted.label, "training_samples": len(rows), "training_features": study.X.shape[1]}
@@ -72,12 +85,43 @@ def extract_fields(study: Study, fitted: FittedPipeline, calibration: Calibratio
         "genes": genes,
         "intercept": np.asarray(intercept).tolist(),
         "covariates": source.covariates,
+        "covariate_model": covariate_model,
         "covariate_terms": terms[gene_count:].set_axis(term_names),
         "fingerprints": [window for _, part, used, _ in parts for window in _make_fingerprints(part, used)],
         "id_hashes": " ".join(
             sorted(h for _, part, used, _ in parts for h in hash_sample_ids(part.X.index[used]))
         ),
     }
+
+
+def _shrink_toward_covariates(
+    fitted: FittedPipeline, performance: Performance, baseline: Performance, use: IntendedUse
+) -> tuple[Calibration, CovariateModel]:
+    """Move `fitted.model` toward the model without genes, unless the out-of-fold scores show that they add.
+
+    Genes that are noise would otherwise make the panel worse than its covariates alone.
+    """
+    predictions = performance.predictions
+    groups, strata = performance.structure
+    outcome = performance.outcome
+    gains = predictions.scores - baseline.predictions.scores
+    residuals = outcome.compute_residuals(
+        compute_basis(fill_missing(fitted.target.covariates), strata), strata
+    )
+    products = np.sum(residuals[predictions.indices] * gains.reshape(len(gains), -1), axis=1)
+    totals = np.bincount(groups[predictions.indices], products)
+    z_score = totals.sum() / (np.linalg.norm(totals) or 1)
+    share = max(1 - (MIN_GENE_Z / max(z_score, MIN_GENE_Z)) ** 4, MIN_GENE_SHARE)
+    model, alone = fitted.model, replace(fitted, features=fitted.features[:0]).model
+    weights = share * model.weights
+    weights[len(fitted.features) :] += (1 - share) * alone.weights
+    fitted.model = LinearModel(weights, share * model.intercept + (1 - share) * alone.intercept)
+    scores = baseline.predictions.scores + share * gains
+    calibration = use.calibrate(
+        outcome, predictions._replace(scores=scores, calls=outcome.make_calls(scores)), performance.structure
+    )[1]
+    stored: Any = baseline.calibration
+    return calibration, CovariateModel(alone.weights.tolist(), np.asarray(alone.intercept).tolist(), stored)
 
 
 def _extract_controls(

@@ -11,18 +11,20 @@ from genesel._utils.arrays import compute_means, encode_levels
 from genesel._utils.errors import InputError, make_sample_note
 from genesel._utils.text import render_paragraphs
 from genesel.cohorts import get_gene_keys
-from genesel.design.duplicates import count_shared_ids
+from genesel.design.duplicates import count_shared_ids, hash_sample_ids
 from genesel.design.factors import is_nested
-from genesel.outcomes import Predictions, SampleStructure
+from genesel.outcomes import Predictions, SampleStructure, Survival
+from genesel.outcomes.calibration import Calibration
 from genesel.outcomes.metrics import UNDEFINED, format_metric
 from genesel.panel.matching import NewSamples
+from genesel.panel.recalibration import hash_values
 from genesel.panel.schema import StoredPanel
-from genesel.panel.scoring import Prediction, score_frozen, score_recentered
+from genesel.panel.scoring import Prediction, normalize_samples, score_frozen, score_recentered
 from genesel.pipeline.fitting import Pipeline
 from genesel.preprocessing.covariates import encode_covariates
 from genesel.study import Study
 from genesel.validation.evaluation import flatten_estimates, format_intervals
-from genesel.validation.performance import Performance
+from genesel.validation.performance import AddedValue, Performance, tabulate_terms
 from genesel.validation.signatures import RandomSignatureTest, compare_with_random_signatures
 
 MODES = {"frozen": "", "recentered": "recentered_"}  # and the prefixes of their columns
@@ -48,10 +50,14 @@ class Validation:
         The panel's genes, and how each was `matched`: by "id", by "gene", or "missing".
     training_samples : list
         The ids of the samples that were also in training. Their subjects are left out of all estimates.
+    recalibration_samples : list
+        Those that the panel was recalibrated on. They are left out too.
     unchecked_count : int
         The number of samples for which that could not be decided.
     performances : dict
         The `Performance` of each row of `summary` that has a result.
+    added_value : AddedValue or None
+        With covariates: the primary metric of `main_mode` less that of the covariates alone.
     outcome : Outcome
         The study's, with the panel's class codes.
     notes : list of str
@@ -66,15 +72,22 @@ class Validation:
         encode_covariates(panel.covariates, new.matrix.samples)  # refuses a cohort that lacks one
         self.structure = SampleStructure(groups, encode_levels(study.cohorts, study.batches))
         self.notes = list[str]()
+        if (
+            isinstance(self.outcome, Survival)
+            and 0 < (vars(panel.calibration)["horizon"] or 0) < self.outcome.time.max()
+        ):
+            self.outcome = self.outcome.take(np.arange(len(groups)))
+            self.outcome.horizon = vars(panel.calibration)["horizon"]
         is_copy = self._find_training_samples(new)
-        self.is_independent = ~np.isin(groups, groups[is_copy])
+        is_used = is_copy | self._find_recalibration_samples(new)
+        self.is_independent = ~np.isin(groups, groups[is_used])
         self.shared_id_count = count_shared_ids(set(panel.id_hashes.split()), study.X.index)
         self._score_samples(new)
         match = new.match(panel.genes["gene"])
         self.genes = panel.genes.assign(
             matched=np.select([match.is_absent, match.is_by_gene], ["missing", "gene"], "id")
         )
-        table = self.outcome.to_frame().set_axis(study.X.index.rename("sample")).assign(in_training=is_copy)
+        table = self.outcome.to_frame().set_axis(study.X.index.rename("sample")).assign(in_training=is_used)
         tables = [result.table.add_prefix(MODES[mode]) for mode, result in self.results.items()]
         self.predictions = pd.concat([table, *tables], axis=1)
         self.metrics, index = list(self.outcome.chance_levels), pd.Index(list(MODES), name="mode")
@@ -110,10 +123,32 @@ class Validation:
         indices, scores = np.flatnonzero(mask), self.results[mode].scores[mask]
         if len(np.unique(self.outcome.codes[indices])) < 2:
             return None
-        predictions = Predictions(indices, np.zeros_like(indices), scores, self.outcome.make_calls(scores))
-        return Performance(
-            self.outcome, predictions, self.structure, self.panel.calibration, cross_validated=False
-        )
+        panel, terms = self.panel, self.results[mode].terms
+        performance = self._make_performance(indices, scores, panel.calibration)
+        if model := panel.covariate_model:
+            baseline_scores = terms[mask] @ np.array(model.weights) + model.intercept
+            performance.baseline = self._make_performance(indices, baseline_scores, model.calibration)
+        gene_scores = self.results[mode].scores - terms @ panel.model.weights[len(panel.genes) :]
+        table = tabulate_terms(gene_scores, panel.covariates, terms)
+        performance.terms = None if table is None else table[mask]
+        return performance
+
+    def _make_performance(
+        self, indices: np.ndarray, scores: np.ndarray, calibration: Calibration
+    ) -> Performance:
+        calls = self.outcome.make_calls(scores - calibration.threshold)
+        predictions = Predictions(indices, np.zeros_like(indices), scores, calls)
+        return Performance(self.outcome, predictions, self.structure, calibration, cross_validated=False)
+
+    @property
+    def main_mode(self) -> str | None:
+        """The frozen result, unless only the recentred one calls most samples."""
+        shares = (self.summary["withheld"] / self.summary["samples"]).dropna()
+        return next(iter([*shares.index[shares < 0.5], *shares.index]), None)
+
+    @property
+    def added_value(self) -> AddedValue | None:
+        return self.performances[self.main_mode].added_value if self.main_mode else None
 
     def _summarize(self, mode: str) -> dict[str, float]:
         if mode not in self.performances:
@@ -206,3 +241,18 @@ class Validation:
             statement = "Samples that were also in training, whose subjects are left out of the estimates"
             self.notes.append(make_sample_note(statement, self.training_samples))
         return is_copy
+
+    def _find_recalibration_samples(self, new: NewSamples) -> np.ndarray:
+        """A mask of the samples with the id or the values of one that the panel was recalibrated on."""
+        is_known, hashes = np.zeros(len(new.raw), dtype=bool), self.panel.recalibration_hashes
+        if hashes:
+            is_known |= np.isin(hash_values(normalize_samples(self.panel, new).raw), hashes)
+            is_known |= np.isin(hash_sample_ids(new.raw.index) or "", hashes)
+        self.recalibration_samples = new.raw.index[is_known].tolist()
+        if is_known.any():
+            self.notes.append(
+                make_sample_note(
+                    "Samples that the panel was recalibrated on, left out", self.recalibration_samples
+                )
+            )
+        return is_known

@@ -14,6 +14,7 @@ from genesel.models.solver import LinearModel
 from genesel.models.svm import fit_svm
 from genesel.outcomes import Predictions
 from genesel.pipeline.preprocessor import FittedPreprocessor, Preprocessor, Target
+from genesel.selection.support import find_supported
 from genesel.selection.training import Ranking, TrainingData
 from genesel.study import Study
 
@@ -97,6 +98,13 @@ class FittedPipeline:
         )
         return scores[:, 1] if scores.shape[1] == 2 else scores, calls
 
+    def compute_gene_scores(self, indices: np.ndarray) -> np.ndarray | None:
+        """The genes' part of some samples' scores, from the training mean. None without covariates."""
+        if not self.target.covariates.shape[1] or self.classifier != "logistic":
+            return None
+        values = self.filled_inputs[:, : len(self.features)]
+        return (values[indices] - values[self.rows].mean(axis=0)) @ self.model.weights[: len(self.features)]
+
 
 @dataclass
 class Pipeline:
@@ -173,6 +181,7 @@ class Pipeline:
             counts = (chosen_counts[method.label],) if method.counts == "auto" else method.counts
             ranking = method.rank(data, min(max(counts), data.matrix.shape[1]))
             top = self.preprocessor.list_features(ranking, max(counts))
+            top = top[find_supported(ranking, top)] if method.prunes else top
             for count in counts:
                 features = top[: ranking.count(count)].copy()
                 fitted.append(

@@ -1,6 +1,6 @@
 """The steps before selection: filter, imputation, adjustment and, for a panel, reference genes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -17,7 +17,16 @@ from genesel.preprocessing.covariates import encode_covariates, infer_covariates
 from genesel.preprocessing.filters import CountFilter, find_variable_features
 from genesel.preprocessing.normalizer import Normalizer
 from genesel.preprocessing.recipe import standardize_samples
-from genesel.preprocessing.references import choose_references, compute_target_factors
+from genesel.preprocessing.references import (
+    MAX_POOL_SIZE,
+    MIN_FEATURES_FOR_REFERENCES,
+    NOISE_TOLERANCE,
+    compute_target_factors,
+    drop_associated,
+    fit_references,
+    list_reference_candidates,
+    rank_reference_candidates,
+)
 from genesel.selection.adjusted import AdjustedData
 from genesel.selection.training import Ranking, TrainingData, compute_id_ranks
 from genesel.study import Study
@@ -47,6 +56,8 @@ class Preprocessor:
         The sample indices by id. Results follow it, so the order of the rows changes none of them.
     structure : SampleStructure
         The subjects, and the batches within cohorts.
+    reference_ranks : array
+        How well each feature suits as a reference gene, by what is known of it; 0 rules it out.
     blocks : array or None
         Genes are ranked within these: the subjects of a paired design, or else the strata.
     """
@@ -76,11 +87,12 @@ class Preprocessor:
         )
         is_counts = self.recipe.transform == "counts"
         self._count_filter = CountFilter(self.raw, self.recipe, self.id_ranks) if is_counts else None
-        self.as_panel = as_panel
+        self.as_panel, self.reference_ranks = as_panel, np.ones(len(feature_ids), dtype=int)
         if as_panel:
             has_gene = (study.features["symbol"] != "").to_numpy()
             self.gene_codes = pd.factorize(get_gene_names(study.features))[0]
             self.is_portable = has_gene | (has_gene.mean() <= 0.5)  # can be matched on another platform
+            self.reference_ranks = self.is_portable * rank_reference_candidates(study.features)
             self.target_factors = compute_target_factors(self.recipe, self.raw)
 
     @property
@@ -103,6 +115,10 @@ class Preprocessor:
         if not allowed.any():
             raise InputError("No feature both varies between the samples and passes the filter.")
         return FittedPreprocessor(self, rows, outcome, values, self._center(values, rows), allowed)
+
+    def fit_without_outcome(self) -> FittedPreprocessor:
+        """Learn from all samples, in a way that no permutation of their outcomes would change."""
+        return replace(self.fit(self.order, self.target.outcome.take(self.order)), uses_outcome=False)
 
     def list_features(self, ranking: Ranking, count: int) -> np.ndarray:
         """The best `count` features; for a panel, the best usable one of each of `count` genes."""
@@ -159,6 +175,7 @@ class FittedPreprocessor:
     ranked: np.ndarray  # `rows` of `values`, centred within blocks
     allowed: np.ndarray  # the features that passed the filter
     basis: np.ndarray | None = None  # the covariates that are projected out of the model's inputs too
+    uses_outcome: bool = True  # to reject reference genes
 
     def make_training_data(self, rows: np.ndarray, target: Target, seed: int) -> TrainingData:
         """What a selector sees: `rows` without the effects of blocks and covariates."""
@@ -184,15 +201,33 @@ class FittedPreprocessor:
         source = self.preprocessor
         if source.cohorts is not None and not source.recipe.changes_values:  # standardised by `combine`
             return Normalizer(source.recipe.transform)
+        return self.choose_references(is_required=source.recipe.has_size_factors)
+
+    def choose_references(self, *, is_required: bool) -> Normalizer:
+        """Unless `is_required`, there are none if they would add more noise than they remove."""
+        source = self.preprocessor
         data = TrainingData(
             make_read_only(self.values), self.rows, self.outcome, source.id_ranks, self.allowed
         )
-        candidates = data.sort_by_id(np.flatnonzero(data.usable & source.is_portable))
-        means, squares = data.totals
-        variances = squares / (len(self.rows) - 1)
-        return choose_references(
-            source.raw, self.rows, source.recipe, source.target_factors, candidates, means, variances
+        means, variances = data.totals[0], data.totals[1] / (len(self.rows) - 1)
+        ranks, baseline = source.reference_ranks * data.usable, source.recipe.baseline
+        if not ranks.any() or (not is_required and len(ranks) < MIN_FEATURES_FOR_REFERENCES):
+            return Normalizer(source.recipe.transform)
+        if baseline and baseline.is_housekeeping:
+            pool = np.array(baseline.indices)
+        else:
+            pool = data.sort_by_id(list_reference_candidates(ranks, means, baseline))
+            pool = pool[np.argsort(variances[pool], kind="stable")]
+            pool = pool[np.sort(np.unique(source.gene_codes[pool], return_index=True)[1])][:MAX_POOL_SIZE]
+            pool = (
+                drop_associated(pool, data.take_values(pool), data.residuals) if self.uses_outcome else pool
+            )
+        tolerance = NOISE_TOLERANCE * np.quantile(variances[data.usable][:: 1 + len(ranks) // 2000], 0.9)
+        values, targets = source.raw.take(pool, axis=1)[self.rows], source.target_factors[self.rows]
+        references, is_precise = fit_references(
+            source.recipe, pool, values, targets, variances[pool], tolerance
         )
+        return references if is_precise or is_required else Normalizer(source.recipe.transform)
 
     @cached_property
     def log_size_factors(self) -> np.ndarray:

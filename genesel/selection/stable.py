@@ -50,6 +50,7 @@ class StableRanker(Ranker):
             leading = forward.select_forward(data, ranking.head, shrinkage, depth)
         if len(leading):
             ranking.head = np.concatenate([leading, ranking.head[~np.isin(ranking.head, leading)]])
+        ranking.required = leading
         ranking.details = {"shrinkage": shrinkage, "n_multivariate": min(len(leading), depth)}
         return ranking
 

@@ -196,6 +196,8 @@ class Ranking:
         Larger is better; each key breaks the ties of the previous one.
     head : array
         Features that the method put in order itself.
+    required : array
+        Features that a panel keeps whatever their own effects: included ones, and those that cancel noise.
     limit : int, optional
         The maximum number of features that the method returns.
     size : int, optional
@@ -210,6 +212,7 @@ class Ranking:
     head: np.ndarray = field(default_factory=lambda: NO_FEATURES)
     limit: int | None = None
     size: int | None = None
+    required: np.ndarray = field(default_factory=lambda: NO_FEATURES)
     details: dict[str, object] = field(default_factory=dict)
 
     def count(self, requested: int) -> int:

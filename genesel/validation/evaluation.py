@@ -17,12 +17,17 @@ from genesel.outcomes import Estimate, Predictions
 from genesel.outcomes.metrics import UNDEFINED, Z
 from genesel.pipeline.fitting import Classifier, FoldPrediction, Pipeline, pool_predictions
 from genesel.pipeline.splits import SplitPlan, Splitter
+from genesel.selection.training import NO_FEATURES
 from genesel.study import Study
+from genesel.validation.clinical import IntendedUse
+from genesel.validation.performance import Performance, tabulate_terms
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 type MethodKey = str | tuple[str, int]  # a label, with the gene count if several were run
+
+COVARIATES_ALONE = "covariates alone"
 
 
 class FoldResult(NamedTuple):
@@ -30,6 +35,7 @@ class FoldResult(NamedTuple):
 
     features: np.ndarray
     prediction: FoldPrediction
+    gene_scores: np.ndarray | None  # the genes' part of the scores, in a model with covariates
 
 
 class Evaluation:
@@ -62,6 +68,8 @@ class Evaluation:
         self._keys = pd.DataFrame(keys, columns=["method", "asked"])
         by_key, tests = list(zip(*results, strict=True)), [test for _, test in splits]
         self._features = [[fold.features for fold in folds] for folds in by_key]
+        self._gene_scores = [[fold.gene_scores for fold in folds] for folds in by_key]
+        self._preprocessor = pipeline.preprocessor
         self._predictions = [pool_predictions(tests, [fold.prediction for fold in folds]) for folds in by_key]
         self.summary = self._summarize()
         self.metrics = [name for name in self.summary if f"{name}_low" in self.summary]
@@ -97,12 +105,33 @@ class Evaluation:
 
     def get_predictions(self, method: MethodKey) -> Predictions:
         """One method's out-of-fold predictions as arrays."""
+        return self._predictions[self._find_row(method)]
+
+    def get_estimate(self, metric: str) -> Estimate:
+        """The first method's estimate."""
+        return Estimate(*self.summary.loc[0, [metric, f"{metric}_low", f"{metric}_high"]])
+
+    def assess(self, method: MethodKey, use: IntendedUse) -> Performance:
+        """One method's calibrated performance, beside that of the covariates alone if they were evaluated."""
+        outcome, source, row = self.study.outcome, self._preprocessor, self._find_row(method)
+        predictions, calibration = use.calibrate(outcome, self._predictions[row], self.structure)
+        performance = Performance(outcome, predictions, self.structure, calibration)
+        if method != COVARIATES_ALONE and COVARIATES_ALONE in set(self._keys["method"]):
+            performance.baseline = self.assess(COVARIATES_ALONE, use)
+        parts = [scores for scores in self._gene_scores[row] if scores is not None]
+        gene_scores = average_scores(
+            predictions._replace(scores=np.concatenate(parts)) if parts else predictions, len(outcome)
+        )
+        performance.terms = tabulate_terms(gene_scores, source.covariates, source.target.covariates)
+        return performance
+
+    def _find_row(self, method: MethodKey) -> int:
         label, asked = method if isinstance(method, tuple) else (method, None)
         rows = self._keys[self._keys["method"] == label]
         rows = rows[rows["asked"] == asked] if len(rows) > 1 else rows
         if len(rows) != 1:
             raise InputError(f"{method!r} is not one of the results. Pass (method, gene count).")
-        return self._predictions[rows.index[0]]
+        return rows.index[0]
 
     def ranges(self) -> pd.DataFrame:
         """The lowest and the highest accuracy of any repeat; without classes, of the primary metric."""
@@ -206,6 +235,12 @@ def average_scores(predictions: Predictions, sample_count: int) -> np.ndarray:
     return (sums.T / np.maximum(np.bincount(predictions.indices, minlength=sample_count), 1)).T
 
 
+def add_covariate_model(pipeline: Pipeline) -> Pipeline:
+    """The pipeline with a last method that selects no gene, if there are covariates."""
+    methods = [fix_features(COVARIATES_ALONE, NO_FEATURES)] if pipeline.preprocessor.covariates else []
+    return replace(pipeline, methods=pipeline.methods + methods)
+
+
 def evaluate(
     study: Study,
     methods: MethodsLike = "stable",
@@ -292,4 +327,7 @@ def cross_validate(
 
 def _run_fold(pipeline: Pipeline, item: tuple[Split, int]) -> list[FoldResult]:
     (train, test), seed = item
-    return [FoldResult(fitted.features, fitted.predict(test)) for fitted in pipeline.fit(train, seed)]
+    return [
+        FoldResult(fitted.features, fitted.predict(test), fitted.compute_gene_scores(test))
+        for fitted in pipeline.fit(train, seed)
+    ]

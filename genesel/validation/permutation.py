@@ -156,7 +156,7 @@ class _RoundRunner:
         self.pipeline, self.seed = pipeline, seed
         self.source = source = pipeline.preprocessor
         self.plan, self.permuter = SplitPlan(source, folds), Permuter(source)
-        self.preprocessing = fitted = source.fit(source.order, source.target.outcome.take(source.order))
+        self.preprocessing = fitted = source.fit_without_outcome()
         if source.covariates:  # the genes' residuals on them are exchangeable if the genes add nothing
             rows = np.arange(len(source.order))
             basis = compute_basis(fill_missing(source.target.covariates), source.blocks)

@@ -56,18 +56,29 @@ def compare_with_random_signatures(
 ) -> RandomSignatureTest:
     """Cross-validate `signature` and `count` matched random signatures on the first round of folds."""
     check_integer("random_signatures", count, 1)
-    source, rng = pipeline.preprocessor, np.random.default_rng(seed)
-    outcome = source.target.outcome
-    splits = [split for split, _ in SplitPlan(source, folds).make_splits(outcome, 1, rng)]
-    fitted = source.fit(source.order, outcome.take(source.order))
+    source = pipeline.preprocessor
+    fitted = source.fit_without_outcome()
     pool = np.flatnonzero(fitted.allowed)
-    draws = draw_matched_signatures(
-        fitted.values.mean(axis=0), signature, pool[np.argsort(source.id_ranks[pool])], count, rng
-    )
-    batches = list(batched([signature, *draws], SIGNATURES_PER_TASK, strict=False))
-    task = partial(_compute_statistics, pipeline, fitted, splits)
-    statistics = np.concatenate(run_tasks(task, batches, jobs=jobs, value_count=0, label="Random signatures"))
-    return RandomSignatureTest(float(statistics[0]), statistics[1:], outcome.primary_metric)
+    pool, rng = pool[np.argsort(source.id_ranks[pool])], np.random.default_rng([seed, 1])
+    draws = draw_matched_signatures(fitted.values.mean(axis=0), signature, pool, count, rng)
+    statistics = evaluate_signatures(pipeline, [signature, *draws], folds, 1, seed, jobs)
+    return RandomSignatureTest(float(statistics[0]), statistics[1:], source.target.outcome.primary_metric)
+
+
+def evaluate_signatures(
+    pipeline: Pipeline,
+    signatures: Sequence[np.ndarray],
+    folds: int,
+    repeats: int,
+    seed: int,
+    jobs: int | None,
+) -> np.ndarray:
+    """The primary metric of each fixed list of feature indices, with its model refitted in each fold."""
+    source, rng = pipeline.preprocessor, np.random.default_rng(seed)
+    splits = [split for split, _ in SplitPlan(source, folds).make_splits(source.target.outcome, repeats, rng)]
+    task = partial(_compute_statistics, pipeline, source.fit_without_outcome(), splits)
+    batches = list(batched(signatures, SIGNATURES_PER_TASK, strict=False))
+    return np.concatenate(run_tasks(task, batches, jobs=jobs, value_count=0, label="Signatures"))
 
 
 def _compute_statistics(

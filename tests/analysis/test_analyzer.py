@@ -99,16 +99,14 @@ def test_a_noisy_correlate_of_the_same_biology_does_not_hide_the_signal(seed):
     assert analyze_with_annotation("q", latent + rng.normal(size=80), latent > 0, shifts).signal
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("is_numeric", [True, *mark_exhaustive(False)])
-def test_genes_that_only_mirror_an_unnamed_annotation_give_no_signal(is_numeric):
-    def claims_signal(seed):
-        rng = np.random.default_rng(seed)
-        X, cause = rng.normal(size=(60, 40)), rng.normal(size=60)
-        cause = cause if is_numeric else np.sign(cause)
-        X[:, :10] += 1.5 * cause[:, None]
-        annotation = pd.DataFrame({"q": cause if is_numeric else np.where(cause > 0, "yes", "no")})
-        study = gs.Study(X, cause + rng.normal(size=60) > 0, samples=annotation)
-        return assess_signal(study, n_genes=5, permutations=19, seed=seed, jobs=1).signal
-
-    assert np.mean([claims_signal(seed) for seed in range(100)]) <= 0.07
+@pytest.mark.parametrize("is_numeric", [True, False])
+def test_an_annotation_of_unknown_meaning_is_named_and_never_vetoes(is_numeric):
+    rng = np.random.default_rng(0)
+    X, cause = rng.normal(size=(60, 40)), rng.normal(size=60)
+    cause = cause if is_numeric else np.sign(cause)
+    X[:, :10] += 1.5 * cause[:, None]
+    annotation = pd.DataFrame({"q": cause if is_numeric else np.where(cause > 0, "yes", "no")})
+    study = gs.Study(X, cause + 0.5 * rng.normal(size=60) > 0, samples=annotation)
+    analysis = gs.analyze(study, n_genes=5, permutations=19, jobs=1)
+    assert analysis.signal
+    assert "and not controlled for: q" in analysis.verdict

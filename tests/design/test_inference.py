@@ -205,7 +205,7 @@ def test_independent_samples_are_rarely_paired_by_their_numbers():
 
 
 @pytest.mark.parametrize(("effect", "is_batch"), [(0.25, False), (0.45, True)])
-def test_unnamed_codes_are_batches_if_they_explain_a_tenth_of_the_variance(effect, is_batch):
+def test_unnamed_codes_are_batches_if_they_explain_much_of_the_variance(effect, is_batch):
     rng, codes = np.random.default_rng(0), np.arange(60) % 2
     values = make_values(rng, Y) + np.outer(2 * codes - 1, rng.choice([-effect, effect], designs.GENE_COUNT))
     assert (

@@ -109,7 +109,7 @@ def test_time_dependent_auc_equals_a_weighted_auc():
 def test_kaplan_meier_equals_survival():
     curve = compute_kaplan_meier(DATA["time"], DATA["event"])
     for column in ("at_risk", "survival", "low", "high"):
-        assert curve[column].to_numpy() == pytest.approx(EXPECTED[f"km_{column}"], abs=1e-6, nan_ok=True)
+        assert curve[column] == pytest.approx(EXPECTED[f"km_{column}"], abs=1e-6, nan_ok=True)
 
 
 def test_binary_metrics_equal_scikit_learn():

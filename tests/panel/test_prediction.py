@@ -10,6 +10,7 @@ from genesel.knowledge import snapshot
 from genesel.panel.training import extract_fields
 from genesel.pipeline.fitting import Pipeline
 from genesel.simulation import simulate
+from genesel.validation.performance import Performance
 
 SYMBOLS = snapshot.load_genes()["symbol"].tolist()[:1500]
 
@@ -48,7 +49,9 @@ def test_saved_panel_scores_as_a_fold_does(kind, simulate_cohort, tmp_path):
     study = gs.Study(raw, study.outcome, "none", covariates=covariates, recipe=study.recipe)
     fitted = Pipeline.build(study, "stable", 15, as_panel=True).fit(np.arange(70))[0]
     calibration = gs.Panel.fit(study).calibration
-    gs.Panel(**extract_fields(study, fitted, calibration)).save(tmp_path / "panel.json")
+    gs.Panel(**extract_fields(study, fitted, Performance(None, None, None, calibration), None)).save(
+        tmp_path / "panel.json"
+    )
     result = gs.Panel.load(tmp_path / "panel.json").predict(study[70:])
     expected = calibration.apply(fitted.predict(np.arange(70, 100))[0])
     is_called = (result["note"] == "").to_numpy()
@@ -68,7 +71,7 @@ def test_ct_values_and_proteins_score_as_in_a_fold(transform, simulate_cohort):
     )
     study = gs.Study(raw, source.outcome, "none", recipe=gs.Recipe.suited_to(raw))
     evaluation = gs.evaluate(study, folds=PredefinedSplit([-1] * 70 + [0] * 30), as_panel=True, jobs=1)
-    panel = gs.Panel.fit(study[:70])
+    panel = gs.Panel.fit(study[:70], n_genes=15)
     result, expected = (
         panel.predict(raw[70:]),
         panel.calibration.apply(evaluation.get_predictions("stable").scores),

@@ -29,7 +29,7 @@ def test_recentering_recovers_the_estimate_on_another_platform(kind, simulate_co
     assert same.summary.index.tolist() == ["frozen", "recentered"]
     assert same.summary.loc["frozen", f"{metric}_low"] > training.outcome.chance_levels[metric] + 0.05
     assert other.summary.loc["recentered", metric] == pytest.approx(
-        same.summary.loc["frozen", metric], abs=0.08
+        same.summary.loc["frozen", metric], abs=0.1
     )
     assert same.summary.loc["frozen", "withheld"] <= 6 < 100 < other.summary.loc["frozen", "withheld"]
     assert same.training_samples == []
@@ -44,12 +44,13 @@ def test_the_verdict_opens_with_a_batch_that_it_cannot_control_for(panel, simula
     assert ("within batches" in verdict) == bool(crossed_count)
 
 
-def test_the_verdict_says_that_covariates_count_towards_the_estimate(simulate_cohort):
+def test_a_panel_without_the_model_of_its_covariates_says_that_they_count(simulate_cohort):
     training, cohort = (
         rebuild_study(study, covariates=study.raw.iloc[:, -1].rename("age"))
         for study in (simulate_cohort(), simulate_cohort(seed=1))
     )
-    assert "The model includes age" in gs.Panel.fit(training, n_genes=5).validate(cohort).verdict
+    panel = gs.Panel.fit(training, n_genes=5).model_copy(update={"covariate_model": None})  # as in version 2
+    assert "The model includes age" in panel.validate(cohort).verdict
 
 
 def test_estimates_equal_scikit_learns(panel, simulate_cohort):

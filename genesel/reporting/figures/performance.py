@@ -1,6 +1,7 @@
 """Figures of predictions against outcomes, and of a null distribution. Each draws on the given axes."""
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -67,7 +68,7 @@ def plot_kaplan_meier(performance: Performance, axes: Axes) -> Figure:
     ticks = [tick for tick in MaxNLocator(5).tick_values(0, end) if 0 <= tick <= end]
     for row, (name, samples) in enumerate(groups):
         colour = ACCENT if name == "high risk" else BLUE
-        curve = compute_kaplan_meier(samples["time"], samples["event"])
+        curve = pd.DataFrame(compute_kaplan_meier(samples["time"], samples["event"]))
         axes.step(
             np.r_[0, curve["time"]], np.r_[1, curve["survival"]], where="post", c=colour, lw=1.5, label=name
         )

@@ -24,7 +24,15 @@ groups <- coxph(outcome ~ I(risk > 0), data)
 curve <- survfit(outcome ~ 1, conf.type = "log-log")
 balance <- as.vector(n / 3 / table(data$class)[data$class + 1])
 multinomial <- glmnet(z, data$class, "multinomial", balance, alpha = 0, lambda = 10 / n, standardize = FALSE, thresh = 1e-14)
+full <- coxph(outcome ~ x1 + x2 + x5, data)
+layered <- coxph(outcome ~ x1 + x2 + x5 + strata(stratum), data)
+score <- coxph(outcome ~ risk, data)
 expected <- list(
+  cox_table = c(summary(full)$conf.int[, -2], coef(summary(full))[, 5], cox.zph(full)$table[1:3, 3]),
+  cox_table_stratified = c(summary(layered)$conf.int[, -2], coef(summary(layered))[, 5], cox.zph(layered)$table[1:3, 3]),
+  risk_slope = coef(score),
+  baseline_survival = summary(survfit(score, data.frame(risk = 0)), times = c(2, 5, 10))$surv,
+  risks_by_5 = 1 - summary(survfit(score, data[1:10, ]), times = 5)$surv,
   cox_efron = coef(coxph(outcome ~ ridge(z, theta = events, scale = FALSE))) / deviations,
   cox_covariate = coef(coxph(outcome ~ ridge(z[, 1:4], theta = events, scale = FALSE) + z[, 5])) / deviations,
   cox_glmnet = coef(glmnet(z, Surv(untied, data$event), "cox", alpha = 0, lambda = events / n, thresh = 1e-14))[, 1] / deviations,
