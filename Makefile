@@ -28,6 +28,7 @@ lint: .venv/with-test
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
+	npx --yes @biomejs/biome@2.6.13 lint --error-on-warnings genesel/templates/page.js
 
 bench: .venv/with-bench
 	$(BIN)/python -m benchmarks

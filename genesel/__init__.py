@@ -23,6 +23,7 @@ _MODULES = {
     "load": "datasets",
     "load_study": "inputs",
     "permutation_test": "validation.permutation",
+    "rank_gene_sets": "differential.gene_sets",
     "read": "readers",
     "selector": "methods",
 }

@@ -205,3 +205,10 @@ def _find_copies(
                     if match and match in owners:
                         pairs.add((min(row, owners[match]), max(row, owners[match])))
     return sorted(pairs)
+
+
+def split_subjects(study: Study) -> tuple[Study, Study]:
+    """Two halves of a study that share no subject, with about the same outcomes."""
+    subjects = study.get_group_codes()
+    is_first = np.isin(subjects, pd.unique(subjects[np.argsort(study.outcome.strata, kind="stable")])[::2])
+    return study[is_first], study[~is_first]

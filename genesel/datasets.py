@@ -203,12 +203,15 @@ def _read_srbct() -> StudyArguments:
     }
 
 
-def _read_scanb(*, survival: bool) -> StudyArguments:
+def _read_scanb(outcome_name: str) -> StudyArguments:
     values = _convert_to_frame(read_r_objects("scanb/exprBC.rda")["exprBC"].T)
     clinical = _convert_to_frame(read_r_objects("scanb/samplesBC.rda")["samplesBC"].set_index("title"))
     clinical = clinical.loc[values.index].rename(columns={"age_at_diagnosis": "age", "nhg": "grade"})
-    if not survival:
+    if outcome_name == "subtype":
         return {"X": values, "y": list(clinical["pam50_subtype"])}
+    if outcome_name == "er":
+        status = clinical["er_status"].astype(float).dropna()
+        return {"X": values.loc[status.index], "y": np.where(status, "ER+", "ER-")}
     covariates = clinical[["age", "grade", "er_status", "her2_status"]].astype(
         {"grade": object, "er_status": float, "her2_status": float}
     )
@@ -305,9 +308,11 @@ DATASETS = {
     "srbct": Dataset("Four small round blue cell tumours (Khan 2001)",
         _read_srbct, None, ("log10",), disease="sarcoma"),
     "scanb": Dataset("PAM50 subtypes of breast cancer (SCAN-B)",
-        partial(_read_scanb, survival=False), None, _AS_GIVEN, disease="breast"),
+        partial(_read_scanb, "subtype"), None, _AS_GIVEN, disease="breast"),
+    "scanb-er": Dataset("Oestrogen receptor status in breast cancer (SCAN-B)",
+        partial(_read_scanb, "er"), ("ER-", "ER+"), _AS_GIVEN, disease="breast"),
     "scanb-survival": Dataset("Overall survival in breast cancer, with clinical covariates (SCAN-B)",
-        partial(_read_scanb, survival=True), None, _AS_GIVEN, disease="breast"),
+        partial(_read_scanb, "survival"), None, _AS_GIVEN, disease="breast"),
     "lymphoma-chop": Dataset("Survival in DLBCL under CHOP (Lenz 2008)",
         partial(_read_lenz, "chop"), None, _AS_GIVEN, "GPL570", "lymphoma"),
     "lymphoma-rchop": Dataset("Survival in DLBCL under R-CHOP (Lenz 2008)",

@@ -91,31 +91,41 @@ class GeneConstraints:
         return " ".join(RESTRICTIONS[name] for name, genes in self._arguments.items() if genes is not None)
 
     def _find_features(self, genes: GeneList | None, argument: str) -> np.ndarray:
-        """A feature id stands for itself, and a gene for its features; in a panel, for the most expressed."""
         if genes is None:
             return NO_FEATURES
-        from genesel.biology.lists import get_feature_table
-
-        study, is_name = self._study, isinstance(genes, str) and argument in ("include", "exclude")
-        table = get_feature_table([genes] if is_name and not os.path.isfile(str(genes)) else genes)  # noqa: PTH113
-        by_name, by_id, by_symbol = (
-            pd.Series(range(study.X.shape[1])).groupby(np.asarray(keys)).indices
-            for keys in (study.feature_names, study.X.columns, study.features["symbol"].str.casefold())
+        is_name = isinstance(genes, str) and argument in ("include", "exclude") and not os.path.isfile(genes)  # noqa: PTH113
+        found, absent = find_features(
+            self._study, [str(genes)] if is_name else genes, one_per_gene=argument in ("genes", "include")
         )
-        found, absent = [NO_FEATURES], []
-        for name, gene in zip(table["name"], get_gene_names(table), strict=True):
-            indices = by_name.get(name, by_id.get(name, by_symbol.get(gene.casefold())))
-            if indices is None:
-                absent.append(name)
-            elif argument in ("genes", "include"):
-                found.append(indices[[compute_means(study.X.to_numpy()[:, indices]).argmax()]])
-            else:
-                found.append(indices)
         if absent:
             self.notes.append(
                 f"Genes of `{argument}=` not in the study ({len(absent)}): {format_items(absent, 50)}."
             )
-        return pd.unique(np.concatenate(found))
+        return found
+
+
+def find_features(study: Study, genes: GeneList, *, one_per_gene: bool) -> tuple[np.ndarray, list[str]]:
+    """The indices of the listed features, and the absent names.
+
+    A feature id stands for itself, and a gene for all its features or for the most expressed one.
+    """
+    from genesel.biology.lists import get_feature_table
+
+    table = get_feature_table(genes)
+    by_name, by_id, by_symbol = (
+        pd.Series(range(study.X.shape[1])).groupby(np.asarray(keys)).indices
+        for keys in (study.feature_names, study.X.columns, study.features["symbol"].str.casefold())
+    )
+    found, absent = [NO_FEATURES], []
+    for name, gene in zip(table["name"], get_gene_names(table), strict=True):
+        indices = by_name.get(name, by_id.get(name, by_symbol.get(gene.casefold() or None)))
+        if indices is None:
+            absent.append(name)
+        elif one_per_gene:
+            found.append(indices[[compute_means(study.X.to_numpy()[:, indices]).argmax()]])
+        else:
+            found.append(indices)
+    return pd.unique(np.concatenate(found)), absent
 
 
 class Selection:

@@ -339,11 +339,37 @@ class Study:
         }
         return pd.DataFrame(columns).rename_axis("Characteristic")
 
-    def plot(self) -> Figure:
-        """Draw the samples on their first two principal components."""
-        from genesel.reporting.figures.samples import plot_principal_components
+    @property
+    def quality(self) -> pd.DataFrame:
+        """Each sample's depth or level, detection rate, `distance` and `is_outlier`.
 
-        return plot_principal_components(self)
+        The distance is from the sample's near neighbours, over the typical one, and ignores the outcome.
+        A measure that is equal in all samples is left out.
+        """
+        values = self.X.to_numpy()
+        distances, is_outlier = quality.measure_distances(quality.center_variable_features(values))
+        measures = quality.measure_samples(self.raw.to_numpy(), values, self.recipe)
+        return pd.DataFrame(measures, self.X.index).assign(distance=distances, is_outlier=is_outlier)
+
+    def plot(self, color: str | None = None) -> Figure:
+        """Draw the samples on their first two principal components, and name the outliers.
+
+        `color` is a column of `samples`, `covariates` or `quality`, "batch", "subject", "cohort" or a gene.
+        By default the samples are coloured by their outcome, and again by any batches.
+        """
+        from genesel.reporting.figures.exploration import plot_principal_components
+
+        return plot_principal_components(self, color)
+
+    def plot_gene(self, name: str, by: str | None = None) -> Figure:
+        """Draw a gene in every sample against the outcome, or against `by`, which is like `color` of `plot`.
+
+        `name` is a symbol, an alias or an id. Of several features of a gene, the most expressed is drawn.
+        Lines join the samples of a subject.
+        """
+        from genesel.reporting.figures.exploration import plot_gene
+
+        return plot_gene(self, name, by)
 
     def __repr__(self) -> str:
         return "\n".join([f"Study {self.name}", *(f"  {k}: {v}" for k, v in self.describe().items())])

@@ -54,6 +54,22 @@ reports:
     datasets: [riboflavin, liver-toxicity]
     parameters: *small_tables
 
+  # Exploration and planning
+  - {notebook: tutorial}
+  - notebook: explore
+    datasets: [colon]
+  - notebook: explore
+    datasets: [scanb-survival]
+    parameters: {genes: [ESR1, MKI67], contrast: er_status}
+  - notebook: gene-sets
+    datasets: [scanb-er]
+    parameters: {gene_sets: hallmark}
+  - notebook: gene-sets
+    datasets: [leukemia]
+    parameters: {max_rows: 200}
+  - notebook: sample-size
+    datasets: [prostate, lymphoma-chop]
+
   # Beyond the papers
   - notebook: comparison
     id: eight-cohorts
@@ -85,6 +101,15 @@ reports:
   - notebook: external
     datasets: [lymphoma-chop]
     parameters: {external: lymphoma-rchop}
+  - notebook: external
+    datasets: [scanb-survival]
+    parameters: {horizon: 1826}
+  - notebook: recalibration
+    datasets: [prostate]
+    parameters: {external: prostate-welsh}
+  - notebook: recalibration
+    id: leukemia-qpcr
+    datasets: [leukemia]
   - notebook: published-signatures
     datasets: [leukemia-armstrong]
   - notebook: published-signatures

@@ -41,3 +41,13 @@ def make_study(kind, seed=0, effect=0.0, sample_count=48, gene_count=40, covaria
 def read_cells(path, *, header=True):
     source = Source(path)
     return parse_table(source.name, *find_header(source.name, source.read_lines()), header=header)
+
+
+CHROMIUM_FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+]

@@ -155,3 +155,24 @@ def make_assay_counts(changed_count, gene_count=30, seed=0):
     means = rng.lognormal(5.5, 1, gene_count) * rng.lognormal(0, 0.3, (60, gene_count))
     means[1::2, :changed_count] *= 3
     return rng.poisson(means * rng.lognormal(0, 0.4, (60, 1))).astype(float)
+
+
+def simulate_gene_sets(seed, shift, sample_count=60, gene_count=1500):
+    """Twenty blocks of 20 genes with a correlation of 0.3, and 100 random sets of the other genes.
+
+    Five blocks and five of the other sets are named "shifted", and differ by `shift` SDs between the classes.
+    """
+    rng, y = np.random.default_rng(seed), np.arange(sample_count) % 2
+    X = pd.DataFrame(rng.normal(size=(sample_count, gene_count))).rename(columns="g{:04}".format)
+    factors = rng.normal(size=(sample_count, 20)).repeat(20, axis=1)
+    X.iloc[:, :400] = 0.7**0.5 * X.iloc[:, :400] + 0.3**0.5 * factors
+    lists = [
+        *np.arange(400).reshape(20, 20),
+        *(rng.choice(np.arange(400, gene_count), 20, False) for _ in range(100)),
+    ]
+    sets = {
+        f"{'shifted' if n < 5 or n >= 115 else 'null'}{n}": X.columns[genes] for n, genes in enumerate(lists)
+    }
+    for number, name in enumerate(name for name in sets if name.startswith("shifted")):
+        X[sets[name]] += (-1) ** number * shift * y[:, None]
+    return X + 8, y, sets

@@ -138,7 +138,7 @@ def test_committed_reports_are_small_and_name_no_machine():
         if path.is_file() and path.suffix not in (".html", ".svg")
     ]
     assert 0 < sum(path.stat().st_size for path in files) < 15e6
-    texts = {path: path.read_text() for path in files if path.suffix != ".png"}
+    texts = {path: path.read_text() for path in files if path.suffix not in (".png", ".gz")}
     assert [
         path
         for path, text in texts.items()

@@ -1,4 +1,4 @@
-"""Each sample's depth and detection rate, and values in which these are equal between the samples."""
+"""Each sample's depth, detection rate and distance from the others, and values with the first two equal."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -12,6 +12,10 @@ from genesel.preprocessing.transforms import CT_LIMIT, TRANSFORMS
 DEPTH, LEVEL, DETECTION_RATE = "sequencing depth", "overall expression level", "detection rate"
 MIN_FEATURES = TRANSFORMS["none"].min_features  # with fewer, these measures are the signal itself
 MIN_COMPLETE_FEATURES = 10
+MAX_COMPARED_FEATURES, MAX_NEIGHBOUR_POOL = 2000, 500
+NEIGHBOUR_RANK = 3  # a nearer sample may be a replicate
+OUTLIER_Z = 3.5  # robust SDs of the log distance, as Iglewicz and Hoaglin advise
+MIN_DISTANCE_SD = 0.05  # among very similar samples, a trivial distance is no outlier
 MAX_RESIDUAL_STRENGTH = 0.5  # real markers also move the detection rate a little
 
 
@@ -98,3 +102,27 @@ def drop_undetected(values: np.ndarray, is_detected: np.ndarray) -> np.ndarray:
     if scarce_missing > 1.3 * abundant_missing and is_complete.sum() >= MIN_COMPLETE_FEATURES:
         values[:, ~is_complete] = 0.0
     return values
+
+
+def center_variable_features(values: np.ndarray) -> np.ndarray:
+    """The most variable features less their means, with 0 for a missing value."""
+    subset = values[:: max(1, len(values) // 200)]
+    variances = np.concatenate(
+        [
+            compute_means((part - compute_means(part)) ** 2)
+            for part in (subset[:, block] for block in get_row_blocks(subset.T))
+        ]
+    )
+    values = values.take(np.argsort(-variances, kind="stable")[:MAX_COMPARED_FEATURES], axis=1)
+    return np.nan_to_num(values - compute_means(values), copy=False)
+
+
+def measure_distances(centered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each sample's distance from its near neighbours, over the typical one; and a mask of the outliers."""
+    others = slice(None, None, 1 + len(centered) // MAX_NEIGHBOUR_POOL)
+    squares = np.einsum("ij,ij->i", centered, centered)
+    distances = squares[:, None] + squares[others] - 2 * centered @ centered[others].T
+    distances[np.arange(len(centered))[others], np.arange(distances.shape[1])] = np.inf
+    nearest = np.sort(distances)[:, np.clip(len(centered) // 4, 1, NEIGHBOUR_RANK) - 1].clip(1e-9)
+    logs = np.log(nearest / np.median(nearest)) / 2
+    return np.exp(logs), logs > OUTLIER_Z * max(1.4826 * np.median(np.abs(logs)), MIN_DISTANCE_SD)

@@ -71,6 +71,8 @@ def read_annotations(path: Path, taxon: int) -> tuple[pd.DataFrame, str]:
     from goatools.anno.gaf_reader import GafReader
     from goatools.anno.genetogo_reader import Gene2GoReader
 
+    if ".gmt" in path.suffixes:
+        raise InputError(f"{path} holds gene sets, not GO annotations. Test them with gs.rank_gene_sets.")
     with _open_for_goatools(path, "a complete GAF or gene2go file") as (lines, write_lines):
         first = next(lines, "")
         lines = itertools.chain([first], lines)
@@ -121,6 +123,6 @@ def _open_for_goatools(
 
         try:
             yield iter(file), write_lines
-        except (SystemExit, AssertionError, EOFError, KeyError, OSError, ValueError, zlib.error) as error:
+        except (SystemExit, AssertionError, EOFError, LookupError, OSError, ValueError, zlib.error) as error:
             cause = captured.getvalue().partition("**FATAL")[2].partition(": ")[2].partition("\n")[0]
             raise InputError(f"{path} is not {kind}: {cause or repr(error)}") from error

@@ -22,7 +22,10 @@ from matplotlib.figure import Figure
 from genesel._utils.errors import InputError, format_command_options, get_public_text
 from genesel._utils.resources import PathLike, inputs_read
 from genesel.reporting import store, tables, theme
+from genesel.reporting.search import encode_search_data
+from genesel.study import Study
 
+MAX_LISTED_GENES = 30
 _render_markdown = mistune.create_markdown(escape=True, plugins=["table"])
 
 
@@ -109,14 +112,21 @@ class Report:
             html += f'<div class="scroll">{tables.to_html(displayed, links or {})}</div>'
         self._display_html(html)
 
-    def figure(self, name: str, figure: Figure, caption: str, *, cover: bool = False) -> None:
+    def figure(
+        self, name: str, figure: Figure, caption: str, *, cover: bool = False, private: bool = False
+    ) -> None:
         """Save a figure as `<name>.png` and `<name>.svg`, and display it.
 
         The `cover`, or else the first figure outside `details`, heads the page and appears in the index.
+        The names of samples are removed, unless the figure is `private`: it is then not part of the page.
         """
-        png, svg = theme.to_png_and_svg(figure)
-        if cover or (self._record["cover"] is None and self._folded_html is None):
+        if private:
+            self._record["private"] += [f"{name}.png", f"{name}.svg"]
+        elif cover or (self._record["cover"] is None and self._folded_html is None):
             self._record["cover"] = f"{name}.png"
+        for label in [] if private else figure.findobj(lambda artist: artist.get_gid() == theme.SAMPLE_NAME):
+            label.remove()
+        png, svg = theme.to_png_and_svg(figure)
         self._save_file(f"{name}.png", png)
         caption_html = f'<p class="caption">{escape(caption)} {self._save_file(f"{name}.svg", svg)}</p>'
         # A browser draws SVG text with its own fonts, so it can show characters that matplotlib cannot.
@@ -124,7 +134,7 @@ class Report:
         encoded, width = base64.b64encode(image).decode(), theme.get_display_width(figure)
         image_html = f'<img src="data:{media_type};base64,{encoded}" width="{width}" alt="{escape(caption)}">'
         metadata = {"genesel": {"figure": f"{name}.png"}}
-        if self._folded_html is not None and not cover:
+        if self._folded_html is not None and not (cover or private):
             self._folded_html += [image_html, caption_html]
             return
         if image is png:
@@ -134,10 +144,21 @@ class Report:
             caption_html = image_html + caption_html
         display({"text/html": _disable_mathjax(caption_html)}, metadata=metadata, raw=True)
 
-    def genes(self, name: str, genes: Iterable[str]) -> None:
-        """Save a gene list as `<name>.genes.txt`, one gene per line, without empty names."""
-        lines = [tables.escape_formula(str(gene)) for gene in genes if not pd.isna(gene) and gene != ""]
-        self._save_file(f"{name}.genes.txt", "".join(f"{line}\n" for line in lines).encode())
+    def genes(self, name: str, genes: Iterable[str], title: str = "") -> None:
+        """Save a list as `<name>.genes.txt`, without empty names. With a `title`, it also heads the page."""
+        names = [str(gene) for gene in genes if not pd.isna(gene) and gene != ""]
+        self._save_file(
+            f"{name}.genes.txt", "".join(f"{tables.escape_formula(gene)}\n" for gene in names).encode()
+        )
+        if title:
+            chips = " ".join(f'<span class="chip">{escape(gene)}</span>' for gene in names[:MAX_LISTED_GENES])
+            rest = f" and {len(names) - MAX_LISTED_GENES} more" if names[MAX_LISTED_GENES:] else ""
+            html = _disable_mathjax(f'<p class="chips"><strong>{escape(title)}</strong> {chips}{rest}</p>')
+            display({"text/html": html}, metadata={"genesel": {"figure": f"{name}.genes.txt"}}, raw=True)
+
+    def add_search(self, study: Study, genes: pd.DataFrame) -> None:
+        """Give the page a search box for `genes`, which are the first rows of `Analysis.gene_table`."""
+        self._save_file(store.SEARCH_FILE, encode_search_data(study, genes))
 
     @contextmanager
     def details(self, title: str) -> Iterator[None]:
@@ -150,11 +171,15 @@ class Report:
             if content:
                 self._display_html(f"<details><summary>{escape(title)}</summary>{content}</details>")
 
-    def finish(self, finding: str, *values: object) -> None:
-        """End the notebook with its finding, which also heads its page. Fields work as in `say`."""
-        html = _format_markdown(finding, values)
-        self._display_html(f'<div class="finding">{html}</div>')
+    def finish(self, finding: str, *values: object, details: str = "") -> None:
+        """End the notebook with its finding, which also heads its page. Fields work as in `say`.
+
+        The page has the plain text `details` below its cover.
+        """
+        html, details = _format_markdown(finding, values), self.format_message(details)
+        self._display_html(f'<div class="finding">{html}{details and f"<p>{escape(details)}</p>"}</div>')
         self._record["finding"] = " ".join(unescape(re.sub(r"<[^>]*>", "", html)).split())
+        self._record |= {"details": details} if details else {}
         self._publish(is_finished=True)
 
     def _save_file(self, name: str, content: bytes) -> str:

@@ -16,6 +16,7 @@ from genesel._utils.resources import compute_checksum, write_atomically
 
 RECORD_FILE = "report.json"
 PAGE_FILE = "index.html"
+SEARCH_FILE = "search.gz"
 GENERATOR_MARK = "Written by genesel"  # near the start of every page and README
 STAGING_VARIABLE = "GENESEL_STAGING_DIRECTORY"  # set by the runner, which publishes that directory itself
 COMMAND_VARIABLE = "GENESEL_COMMAND"  # set for the notebook of a command, whose messages name options
@@ -25,13 +26,14 @@ _JOURNAL_FILE = ".pending.json"  # lists the files of a `publish` call that has 
 
 
 class Record(TypedDict, total=False):
-    """The content of `report.json`. A notebook run without the runner has only the first six keys."""
+    """The content of `report.json`. A notebook run without the runner has only the first seven keys."""
 
     format: str
     finding: str
+    details: str  # what qualifies the finding
     cover: str | None
     files: dict[str, str]
-    private: list[str]  # the files with a row for each sample, which the page omits
+    private: list[str]  # the files that name samples, which the page omits
     experiment: str  # only a run of the same name replaces the report
     fingerprint: str | None
     title: str

@@ -22,6 +22,7 @@ from PIL import Image
 CLASS_COLOURS = ("#0072B2", "#E69F00")  # negative, positive
 NEUTRAL = "#B0B0B0"
 DPI = 144
+SAMPLE_NAME = "sample-name"  # the gid of a label that a mailed page must not have
 MAX_VECTOR_POINTS = 1000  # a larger scatter plot is embedded in the SVG as an image
 _FONT = "DejaVu Sans"  # ships with matplotlib, so figures look the same on every machine
 

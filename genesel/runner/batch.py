@@ -142,7 +142,7 @@ def run_notebook(
             raise error.__cause__ from None
         raise
     _publish_report(job, directory, files, record, in_index=False)
-    return directory / store.PAGE_FILE, record["finding"]
+    return directory / store.PAGE_FILE, f"{record['finding']} {record.get('details', '')}".strip()
 
 
 class _CommandStderr(io.StringIO):

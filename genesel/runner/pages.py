@@ -33,7 +33,7 @@ def write_page(directory: Path, *, in_index: bool) -> None:
         if digest in store.read_header(page_path):
             return
         store.check_replaceable(directory, [store.PAGE_FILE])
-        downloads = [name for name in names if not name.endswith((".ipynb", ".png"))]
+        downloads = [name for name in names if not name.endswith((".ipynb", ".png", store.SEARCH_FILE))]
         downloads = [name for name in downloads if name not in record.get("private", ())]
         page = _render_page(
             directory, record, downloads, digest=digest, name=directory.name if in_index else ""
@@ -44,9 +44,12 @@ def write_page(directory: Path, *, in_index: bool) -> None:
 
 
 def _render_page(directory: Path, record: store.Record, downloads: list[str], **values: object) -> str:
-    parts = {True: "", False: ""}  # the cover figure, and the rest
-    for html, figure_name in _render_cells(json.loads((directory / record["notebook"]).read_bytes())):
-        parts[figure_name == record["cover"]] += html
+    parts = {True: "", False: ""}  # the cover, and the rest
+    for html, name in _render_cells(json.loads((directory / record["notebook"]).read_bytes())):
+        if name not in record.get("private", ()):
+            parts[name == record["cover"] or name.endswith(".genes.txt")] += html
+    search_path = directory / store.SEARCH_FILE
+    has_search = search_path.name in record["files"] and search_path.is_file()
     introduction, *body = re.split(r"<h2>(.*?)</h2>", re.sub(r"<h1>.*?</h1>", "", parts[False], count=1))
     parameters = dict(record["parameters"])
     if parameters.get("expression") and parameters.get("panel", True):
@@ -55,6 +58,7 @@ def _render_page(directory: Path, record: store.Record, downloads: list[str], **
         "report.html.j2",
         record=record | {"parameters": parameters},
         cover=parts[True],
+        search_data=base64.b64encode(search_path.read_bytes()).decode() if has_search else "",
         introduction=introduction,
         sections=[pair for pair in zip(body[::2], body[1::2], strict=True) if _has_content(pair[1])],
         unlinked_files=[name for name in downloads if _format_link(name) not in parts[True] + parts[False]],
@@ -81,7 +85,7 @@ def write_index(directory: Path, planned_keys: list[str]) -> Path:
 
 
 def _render_cells(notebook: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    """Yield the HTML of each Markdown cell and output, with the name of the figure that it belongs to."""
+    """Yield the HTML of each Markdown cell and output, with the name of the figure or list that it shows."""
     for cell in notebook["cells"]:
         if cell["cell_type"] == "markdown" and 'class="notice"' not in cell["source"]:
             html = str(mistune.html(cell["source"]))

@@ -3,10 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import OUTCOME_KINDS, make_study, mark_exhaustive
+from helpers import OUTCOME_KINDS, make_study
 
 import genesel as gs
-from genesel.analysis import assess_signal
 
 QUICK = {"n_genes": 5, "permutations": 39, "repeats": 2, "jobs": 1}
 

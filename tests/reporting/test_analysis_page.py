@@ -1,3 +1,4 @@
+import gzip
 import json
 import re
 from dataclasses import replace
@@ -15,6 +16,7 @@ from notebook_tools import run_cells
 import genesel as gs
 from genesel._utils.resources import get_bundled_path
 from genesel.outcomes.metrics import Estimate
+from genesel.reporting.search import encode_search_data
 from genesel.simulation import simulate
 
 SAMPLE_COUNT, FEATURE_COUNT = 60, 120
@@ -196,7 +198,7 @@ def test_each_cohort_has_an_estimate_and_an_effect_for_each_gene(page):
 def test_without_a_signal_nothing_is_presented_as_a_finding(page, case):
     _analysis, _, null = draw_overview(page, case)
     assert page.read_table("enrichment").empty
-    assert "No signal is claimed, so GO enrichment was not tested" in page.get_text()
+    assert ("would reflect the confounder" in page.get_text()) == (case == "confounded")
     assert "sizes" not in page.figures
     assert ("cannot be separated from sex" in page.get_text()) == (case == "confounded")
     assert null.get_title().startswith("Uncontrolled") == (case == "confounded")
@@ -352,7 +354,7 @@ def test_a_default_page_is_small_self_contained_and_complete(tmp_path):
     assert (directory / "index.html").stat().st_size < 5_000_000
     html = BeautifulSoup((directory / "index.html").read_text("utf-8"), "html.parser")
     assert all(tag["src"].startswith("data:") for tag in html.find_all(src=True))
-    assert [tag["href"] for tag in html.find_all(["script", "link"])] == ["data:,"]
+    assert [tag["href"] for tag in html.find_all("link")] == ["data:,"]
     assert [tag.name for tag in html.select(".finding, img, nav, h2")][:4] == ["div", "img", "nav", "h2"]
     downloads = {link["download"].removesuffix(".gz") for link in html.select("a[href^='data:']")}
     tables = {f"{name}.tsv" for name in ("genes", "summary", "annotation", "enrichment")}
@@ -395,3 +397,25 @@ def test_overview_labels_its_axis_with_the_outcome_heading(tmp_path, page, optio
     assert (
         gs.combine({"first": study[is_first], "second": study[~is_first]}).outcome.name == study.outcome.name
     )
+
+
+def test_a_survival_page_has_the_risk_the_cox_table_and_the_decision_curve(page):
+    page.run(run_analysis("survival"))
+    assert page.read_table("cox").index.tolist() == ["gene score (1 SD)"]
+    assert page.read_table("decision_curve").columns.tolist() == ["Panel", "Treat all", "Treat none"]
+    assert [axes.get_ylabel() for axes in page.figures["decision_curve"].axes] == [
+        "Observed proportion",
+        "Net benefit",
+    ]
+
+
+def test_the_search_has_no_quartiles_of_a_small_group():
+    for size, expected in ((4, ["a (56)"]), (5, ["a (55)", "b (5)"])):
+        study = gs.Study(
+            make_study("binary").X, np.where(np.arange(SAMPLE_COUNT) < size, "b", "a"), classes="ab"
+        )
+        table = gs.differential_expression(study).assign(in_panel=False)
+        assert (
+            json.loads(gzip.decompress(encode_search_data(study, table)).partition(b"\0")[0])["groups"]
+            == expected
+        )

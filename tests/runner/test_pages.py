@@ -8,19 +8,12 @@ from urllib.parse import urldefrag
 import numpy as np
 import pytest
 from bs4 import BeautifulSoup
+from helpers import CHROMIUM_FLAGS
 from notebook_tools import replace_bundled_notebooks, write_notebook, write_plan
 
 from genesel.reporting import store
 from genesel.runner import batch, pages
 
-CHROMIUM_FLAGS = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
 CELL = """import pandas as pd
 import genesel as gs
 from genesel.reporting.theme import new_figure
@@ -60,7 +53,7 @@ def test_mailed_pages_work_in_a_browser(tmp_path, monkeypatch):
             requested.clear()
             page.goto(path.as_uri())
             assert "<b>x</b> wins." in page.inner_text("body")
-            assert page.locator("b, script").count() == 0
+            assert page.locator("b, script:not([type=module])").count() == 0
             assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True]
             assert page.evaluate("document.documentElement.scrollWidth") <= 375
             links = page.evaluate("[...document.links].map(link => link.href)")

@@ -1,10 +1,11 @@
 """Figure functions. Each returns a matplotlib figure in the shared theme."""
 
-from genesel.reporting.figures.biology import plot_enrichment, plot_network, plot_volcano
+from genesel.reporting.figures.biology import plot_enrichment, plot_gene_sets, plot_network, plot_volcano
 from genesel.reporting.figures.layout import create_axes
 from genesel.reporting.figures.performance import (
     plot_calibration,
     plot_confusion_matrix,
+    plot_decision_curve,
     plot_null,
     plot_predictions,
 )

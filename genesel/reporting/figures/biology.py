@@ -72,6 +72,19 @@ def plot_enrichment(enriched: pd.DataFrame, terms: int = 15) -> Figure:
     return layout.arrange_axes(figure, 0.3 * max(len(top), 3), legend)
 
 
+def plot_gene_sets(sets: pd.DataFrame) -> Figure:
+    """The rows of `rank_gene_sets` as bars of their statistics."""
+    figure, (axes,) = layout.create_axes(width=6.8)
+    styles = {"Up, FDR < 0.05": ORANGE, "Down, FDR < 0.05": BLUE, "FDR ≥ 0.05": NEUTRAL}
+    codes = np.where(sets["fdr"] < 0.05, sets["statistic"] < 0, 2)
+    axes.barh(range(len(sets)), sets["statistic"], color=np.array([*styles.values()])[codes])
+    names = sets.index + (" in " + sets["class"] if "class" in sets else "")
+    layout.set_row_labels(axes, list(names), 52)
+    axes.set_xlabel("t against other genes")
+    legend = {label: {"color": colour, "lw": 6} for label, colour in styles.items()}
+    return layout.arrange_axes(figure, 0.3 + 0.22 * len(sets), legend)
+
+
 def plot_network(interactions: Interactions, max_bridges: int = 30) -> Figure:
     """A list's genes with their direct edges and bridges.
 

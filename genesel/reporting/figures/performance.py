@@ -53,6 +53,26 @@ def plot_calibration(performance: Performance, axes: Axes, event: str) -> Figure
     return layout.finish_axes(axes)
 
 
+def plot_decision_curve(performance: Performance, axes: Axes) -> Figure:
+    """The net benefit of the panel and of the alternatives, by the risk at which one would act."""
+    curve = performance.decision_curve
+    styles = {
+        "Panel": (ACCENT, "-"),
+        "Covariates alone": (BLUE, "-"),
+        "Treat all": ("0.5", "--"),
+        "Treat none": ("0.15", ":"),
+    }
+    for name, values in curve.items():
+        axes.plot(
+            values, color=styles[name][0], linestyle=styles[name][1], label=name, zorder=2 + (name == "Panel")
+        )
+    top = max(curve.max(axis=None), 0.01)
+    axes.set(xlabel="Risk threshold", ylabel="Net benefit", ylim=(-0.2 * top, 1.5 * top))
+    axes.locator_params(nbins=4)
+    axes.legend(loc="upper right", handlelength=1.4, labelspacing=0.2, borderaxespad=0, fontsize=8)
+    return layout.finish_axes(axes)
+
+
 def plot_confusion_matrix(performance: Performance, axes: Axes) -> Figure:
     """Counts by true class (rows) and call (columns), shaded by their share of the row."""
     counts = performance.confusion_matrix
@@ -63,11 +83,17 @@ def plot_confusion_matrix(performance: Performance, axes: Axes) -> Figure:
 
 
 def plot_kaplan_meier(performance: Performance, axes: Axes) -> Figure:
-    """One curve for each risk group, with marks for censored samples and the numbers at risk."""
-    groups, end = performance.samples.groupby("call"), performance.samples["time"].max()
+    """One curve for each risk group."""
+    draw_kaplan_meier(axes, performance.samples, performance.outcome.name)
+    return layout.finish_axes(axes)
+
+
+def draw_kaplan_meier(axes: Axes, table: pd.DataFrame, time_name: str) -> None:
+    """One curve for each `call`, with marks for censored samples and the numbers at risk."""
+    groups, end = table.groupby("call"), table["time"].max()
     ticks = [tick for tick in MaxNLocator(5).tick_values(0, end) if 0 <= tick <= end]
     for row, (name, samples) in enumerate(groups):
-        colour = ACCENT if name == "high risk" else BLUE
+        colour = ACCENT if str(name).startswith("high") else BLUE
         curve = pd.DataFrame(compute_kaplan_meier(samples["time"], samples["event"]))
         axes.step(
             np.r_[0, curve["time"]], np.r_[1, curve["survival"]], where="post", c=colour, lw=1.5, label=name
@@ -87,10 +113,9 @@ def plot_kaplan_meier(performance: Performance, axes: Axes) -> Figure:
     axes.axhline(0, color="0.15", linewidth=0.8)
     axes.text(-0.04 * end, -0.1, "Number at risk", size=8.5)
     axes.legend(loc="best", bbox_to_anchor=(0, 0, 1, 1), bbox_transform=axes.get_yaxis_transform())
-    label = layout.shorten_labels([performance.outcome.name])[0]
+    label = layout.shorten_labels([time_name])[0]
     axes.set(xlabel=label, ylabel="Event-free probability", xticks=ticks, yticks=(0, 0.5, 1))
     axes.set(xlim=(-0.09 * end, 1.06 * end), ylim=(-0.14 - 0.09 * len(groups), 1.02))
-    return layout.finish_axes(axes)
 
 
 def plot_values(performance: Performance, axes: Axes) -> Figure:

@@ -1,39 +1,16 @@
 """Figures of a study's samples."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from genesel._utils.arrays import compute_means
 from genesel._utils.frames import format_gene_labels
 from genesel.reporting.figures import layout
-from genesel.reporting.figures.layout import MARKERS
 from genesel.reporting.theme import new_figure
 from genesel.study import Study
 
-MAX_PCA_FEATURES = 2000
 MAX_GENE_ROWS = 40
-MAX_LEGEND_STRATA = 6
-
-
-def _scatter_groups(
-    axes: Axes, x: np.ndarray, y: np.ndarray, groups: pd.Categorical, offset: int = 0
-) -> dict[str, dict[str, Any]]:
-    """Draw each group in its own style, skipping the first `offset` styles, and return the legend."""
-    legend, size = {}, 4.5 if len(groups) < 300 else 2.5
-    for code, colour in enumerate(layout.get_group_colours(offset + len(groups.categories))[offset:]):
-        style: dict[str, Any] = {
-            "color": colour,
-            "marker": MARKERS[(offset + code) % len(MARKERS)],
-            "ms": size,
-            "ls": "",
-        }
-        axes.plot(x[groups.codes == code], y[groups.codes == code], mew=0, **style)
-        legend[str(groups.categories[code])] = style
-    return legend
 
 
 def _sort_samples(study: Study, axes: Axes) -> np.ndarray:
@@ -54,34 +31,6 @@ def standardize_genes(study: Study, genes: pd.DataFrame) -> pd.DataFrame:
     return ((values - values.mean()) / values.std()).set_axis(
         format_gene_labels(genes)[:MAX_GENE_ROWS], axis=1
     )
-
-
-def plot_principal_components(study: Study) -> Figure:
-    """The samples on the first two principal components of the most variable features."""
-    X = study.X
-    variances = X.iloc[:: max(1, len(X) // 200)].var().fillna(0).to_numpy()
-    values = X.to_numpy()[:, np.argsort(-variances, kind="stable")[:MAX_PCA_FEATURES]]
-    centered = np.pad(np.nan_to_num(values - compute_means(values)), ((0, 0), (0, 1)))
-    basis = centered @ np.random.default_rng(0).normal(size=(centered.shape[1], 20))
-    for _ in range(5):  # randomised subspace iteration
-        basis = np.linalg.qr(centered @ (centered.T @ basis))[0]
-    vectors, singular_values, _ = np.linalg.svd(basis.T @ centered, full_matrices=False)
-    x, y = (basis @ vectors[:, :2] * singular_values[:2]).T
-    shares = singular_values**2 / ((centered**2).sum() or 1)
-    name, strata = ("batch", study.batches) if study.cohorts is None else ("cohort", study.cohorts)
-    figure, panels = layout.create_axes(*((1, 4.6) if strata is None else (2, 6.8)))
-    legend = _scatter_groups(panels[0], x, y, study.outcome.get_display_groups())
-    panels[0].set_ylabel(f"PC 2 ({shares[1]:.0%})")
-    if strata is not None:
-        styles = _scatter_groups(panels[1], x, y, pd.Categorical(strata.astype(str)), len(legend))
-        if len(styles) <= MAX_LEGEND_STRATA:
-            legend |= {f"{name} {level}": style for level, style in styles.items()}
-        panels[0].set_title("By outcome")
-        panels[1].set_title(f"By {name}")
-    for axes in panels:
-        axes.set_xlabel(f"PC 1 ({shares[0]:.0%} of the variance)")
-        axes.locator_params(nbins=4)
-    return layout.arrange_axes(figure, 2.8, legend)
 
 
 def plot_distributions(study: Study) -> Figure:
