@@ -208,6 +208,7 @@ class Method(NamedTuple):
     has_own_count: bool = False  # the selector fixes its gene count, and ignores `n_genes`
     notes: tuple[str, ...] = ()
     prunes: bool = False  # of its genes, only those that the training data support are used
+    is_builtin: bool = True  # it runs no code of the user's
 
     @property
     def asked(self) -> tuple[int | str, ...]:
@@ -237,7 +238,15 @@ def resolve_methods(
         has_own_count = not isinstance(method, str | Variant | partial) or isinstance(ranker, AllGenesRanker)
         prunes = n_genes is None and isinstance(ranker, StableRanker) and not has_own_count
         resolved.append(
-            Method(label, rank, (ranker.n_genes,) if has_own_count else counts, has_own_count, notes, prunes)
+            Method(
+                label,
+                rank,
+                (ranker.n_genes,) if has_own_count else counts,
+                has_own_count,
+                notes,
+                prunes,
+                isinstance(method, str | Variant),
+            )
         )
     return resolved
 

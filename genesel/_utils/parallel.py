@@ -1,14 +1,19 @@
 """Run independent tasks on all cores, or on a dask cluster. Results never depend on which."""
 
+import gc
 import multiprocessing
+import os
+import signal
 import sys
+import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from functools import cache
-from typing import TYPE_CHECKING
+from functools import cache, partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -20,11 +25,11 @@ if TYPE_CHECKING:
     from distributed import Client
 
 BATCHES_PER_WORKER = 12
-# Matrix sizes from which threads help, and from which they scale: nearly all time is then outside the GIL.
-MIN_THREADED_VALUES, MIN_SCALING_VALUES = 1_000_000, 5_000_000
-# The work that justifies starting worker processes, and using started ones.
-STARTUP_SECONDS, DISPATCH_SECONDS = 8.0, 0.5
-_accumulated_seconds = 0.0
+# From this matrix size on, nearly all time is outside the GIL, so threads scale and share their memory.
+MIN_THREADED_VALUES = 5_000_000
+FORK_SECONDS, SPAWN_SECONDS = 0.06, 2.0  # the work that justifies one forked, or one new, process
+CAN_FORK = sys.platform == "linux"  # macOS's system libraries do not survive a fork
+_forked_task: ContextVar[Callable] = ContextVar("forked_task")
 _progress_bar: ContextVar[tqdm | None] = ContextVar("progress_bar", default=None)
 
 
@@ -44,16 +49,28 @@ def show_progress(label: str, task_count: int) -> Iterator[tqdm]:
 
 
 def run_tasks[Item, Result](
-    task: Callable[[Item], Result], items: Sequence[Item], *, jobs: int | None, value_count: int, label: str
+    task: Callable[[Item], Result],
+    items: Sequence[Item],
+    *,
+    jobs: int | None,
+    value_count: int,
+    label: str,
+    can_fork: bool = True,
 ) -> list[Result]:
-    """`[task(item) for item in items]`, where `task` works on a matrix of `value_count` values."""
-    if jobs is not None and jobs != -1:
+    """`[task(item) for item in items]`, where `task` works on a matrix of `value_count` values.
+
+    `can_fork` must be False if the task runs a user's estimator, whose OpenMP threads would hang in a fork.
+    """
+    jobs = None if jobs == -1 else jobs
+    if jobs is not None:
         check_integer("jobs", jobs, 1)
     results: list[Result] = []
     with limit_blas_threads(), show_progress(label, len(items)) as bar:
         client = None if jobs == 1 else _get_open_client()
         for batch in (
-            _run_on_cluster(client, task, items) if client else _run_locally(task, items, jobs, value_count)
+            _run_on_cluster(client, task, items)
+            if client
+            else _run_locally(task, items, jobs, value_count, can_fork and CAN_FORK)
         ):
             results += batch
             bar.update(len(batch))
@@ -73,7 +90,7 @@ def connect_scheduler(address: str) -> Client:
 
 
 def stop_workers() -> None:
-    """End joblib's worker processes. On Windows they would outlive a killed kernel, and hold its files."""
+    """End the worker processes. On Windows they would outlive a killed kernel, and hold its files."""
     for process in multiprocessing.active_children():
         process.terminate()
 
@@ -89,34 +106,65 @@ def _get_thread_pools(has_scipy_blas: bool) -> ThreadpoolController:
     return ThreadpoolController()
 
 
-def _run_locally[Item, Result](
-    task: Callable[[Item], Result], items: Sequence[Item], jobs: int | None, value_count: int
-) -> Iterator[list[Result]]:
-    backend, seconds = "threading", 0.0
-    if jobs != 1 and value_count < MIN_SCALING_VALUES:
-        # The first item compiles the kernels, once for all workers. The second is timed.
-        for item in items[:2]:
-            started = time.perf_counter()
-            result = _run_batch(task, [item])
-            seconds = time.perf_counter() - started
-            yield result
-        items = items[2:]
-        if jobs is not None or _should_use_processes(seconds * len(items)):
-            backend = "loky"
-        elif value_count < MIN_THREADED_VALUES:
-            jobs = 1
-    if jobs == 1 or not items:
-        yield from (_run_batch(task, batch) for batch in _make_batches(items, 8))
-        return
-    import joblib
+def count_cores() -> int:
+    """The cores that this process may use. A daemonic process has one, since it may not start others."""
+    from joblib import cpu_count
 
-    worker_count = joblib.effective_n_jobs(jobs or -1)
-    parallel = joblib.Parallel(
-        worker_count, backend, batch_size=1, return_as="generator"
-    )  # memory-maps arrays
-    yield from parallel(
-        joblib.delayed(_run_batch)(task, batch) for batch in _make_batches(items, worker_count)
-    )
+    return 1 if multiprocessing.current_process().daemon else cpu_count()
+
+
+def fork_workers(count: int, task: Callable) -> ProcessPoolExecutor:
+    """A pool of copies of this process, in which `run_forked` calls `task`. Nothing of it is pickled."""
+    pool = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _start_worker, (task,))
+    with warnings.catch_warnings():  # the workers use none of the other threads' locks
+        warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
+        pool.submit(int)  # the first call forks
+    return pool
+
+
+def run_forked(*arguments: object) -> Any:
+    """In a worker of `fork_workers`, call its task."""
+    return _forked_task.get()(*arguments)
+
+
+def _start_worker(task: Callable) -> None:
+    def exit_with_parent() -> None:
+        multiprocessing.parent_process().join()  # type: ignore[union-attr]
+        os._exit(1)
+
+    gc.freeze()  # a collection would copy every page of the parent's objects
+    _forked_task.set(task)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent handles Ctrl-C
+    threading.Thread(target=exit_with_parent, daemon=True).start()
+
+
+def _run_locally[Item, Result](
+    task: Callable[[Item], Result], items: Sequence[Item], jobs: int | None, value_count: int, can_fork: bool
+) -> Iterator[list[Result]]:
+    count, uses_threads = jobs or count_cores(), value_count >= MIN_THREADED_VALUES
+    if count > 1 and not uses_threads:
+        started = time.perf_counter()
+        yield _run_batch(task, items[:1])  # also loads the kernels, once for all forks
+        items, seconds = items[1:], time.perf_counter() - started
+        count = jobs or min(count, int(seconds * len(items) / (FORK_SECONDS if can_fork else SPAWN_SECONDS)))
+    batches = _make_batches(items, max(count, 2))
+    if min(count, len(items)) <= 1:
+        yield from (_run_batch(task, batch) for batch in batches)
+    elif can_fork and not uses_threads:
+        pool = fork_workers(count, partial(_run_batch, task))
+        try:
+            yield from pool.map(run_forked, batches)
+        except BrokenProcessPool as error:
+            raise MemoryError("a worker process was killed") from error
+        finally:
+            pool.kill_workers()
+    else:
+        from joblib import Parallel, delayed
+
+        parallel = Parallel(
+            count, "threading" if uses_threads else "loky", batch_size=1, return_as="generator"
+        )
+        yield from parallel(delayed(_run_batch)(task, batch) for batch in batches)
 
 
 def _run_on_cluster[Item, Result](
@@ -137,14 +185,6 @@ def _run_on_cluster[Item, Result](
 def _make_batches[Item](items: Sequence[Item], worker_count: int) -> list[Sequence[Item]]:
     size = max(1, len(items) // (worker_count * BATCHES_PER_WORKER))
     return [items[start : start + size] for start in range(0, len(items), size)]
-
-
-def _should_use_processes(seconds: float) -> bool:
-    """Whether work of this duration justifies processes. Short calls add up, since processes are reused."""
-    global _accumulated_seconds
-    if seconds > DISPATCH_SECONDS:
-        _accumulated_seconds += seconds
-    return seconds > DISPATCH_SECONDS and _accumulated_seconds > STARTUP_SECONDS
 
 
 def _get_open_client() -> Client | None:

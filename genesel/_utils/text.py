@@ -30,13 +30,20 @@ def format_p_value(p_value: float) -> str:
 @cache
 def get_environment() -> Environment:
     """The templates' environment. Only HTML templates escape their values."""
-    from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
+    from jinja2 import (
+        Environment,
+        FileSystemBytecodeCache,
+        FileSystemLoader,
+        StrictUndefined,
+        select_autoescape,
+    )
 
     environment = Environment(
         loader=FileSystemLoader(TEMPLATE_DIRECTORY),
         autoescape=select_autoescape(["html.j2"]),
         undefined=StrictUndefined,
         keep_trailing_newline=True,
+        bytecode_cache=FileSystemBytecodeCache(),
     )
     environment.filters |= {"names": format_items, "count": format_count, "p": format_p_value}
     environment.filters["number"] = "{:z.2f}".format

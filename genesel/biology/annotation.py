@@ -2,6 +2,7 @@
 
 from itertools import chain
 
+import numpy as np
 import pandas as pd
 
 from genesel._utils.errors import parse_flag
@@ -48,10 +49,9 @@ def annotate(
     table = get_feature_table(genes, species, override=True).copy()
     species = get_species(table)
     go = load_annotations(annotations, get_taxon(species))
-    rows = go.rows.merge(snapshot.load_table("terms"), on="term")
-    codes, annotated_genes = pd.factorize(rows["gene"])
+    codes, annotated_genes = pd.factorize(go.rows["gene"])
     indices = match_annotated_genes(table, annotated_genes, go.species)
-    rows = rows.assign(gene=codes)[pd.Series(codes).isin(indices)]
+    rows = go.rows.assign(gene=codes)[np.isin(codes, indices)].merge(snapshot.load_table("terms"), on="term")
     for column, terms in _select_terms(rows).items():
         table[column] = [terms.get(index, "") for index in indices]
     ids = pd.to_numeric(table["entrez"], errors="coerce")

@@ -1,11 +1,11 @@
 """GO terms that are over-represented in a gene list, relative to a background."""
 
 from dataclasses import dataclass
-from functools import cache
 from typing import Unpack
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from genesel._utils.arrays import adjust_p_values
 from genesel._utils.errors import InputError, parse_flag
@@ -96,7 +96,7 @@ def compute_enrichment(
     mygene: bool = False,
     **go_options: Unpack[GOOptions],
 ) -> Enrichment:
-    """Test GO terms for over-representation, by goatools' one-sided Fisher test.
+    """Test GO terms for over-representation, by Fisher's one-sided test.
 
     Parameters
     ----------
@@ -141,8 +141,6 @@ def _test_terms(
     ontology: Ontology, selected: np.ndarray, background: np.ndarray, min_genes: int
 ) -> tuple[pd.DataFrame, int]:
     """The table of reported terms, and the number of testable terms."""
-    from goatools.pvalcalc import FisherFactory
-
     in_background, in_list = (ontology.inherited[rows].sum(axis=0) for rows in (background, selected))
     is_testable = (in_background >= min_genes) & (in_background < len(background))
     reported = np.flatnonzero(is_testable & (in_list >= min_genes))
@@ -150,13 +148,26 @@ def _test_terms(
     table = table.assign(in_list=in_list[reported], in_background=in_background[reported])
     table["expected"] = table["in_background"] * len(selected) / max(len(background), 1)
     table["fold"] = table["in_list"] / table["expected"]
-    compute_p_value = cache(FisherFactory(alternative="greater", log=None).pval_obj.calc_pvalue)
-    counts = table[["in_list", "in_background"]].to_numpy().tolist()
-    p_values = [compute_p_value(count, len(selected), total, len(background)) for count, total in counts]
-    table["p_value"] = np.array(p_values, dtype=float)
+    table["p_value"] = _compute_upper_tails(
+        in_list[reported], in_background[reported], len(selected), len(background)
+    )
     symbols = ontology.genes.to_numpy()[selected]
     members = ontology.inherited[selected][:, reported].T.tolil().rows
     table["genes"] = pd.array([", ".join(sorted(symbols[rows])) for rows in members], dtype=str)
     table = table.sort_values(["p_value", "term"], ignore_index=True)
     table.insert(7, "fdr", adjust_p_values(table["p_value"].to_numpy(), is_testable.sum()))
     return table, int(is_testable.sum())
+
+
+def _compute_upper_tails(counts: np.ndarray, sizes: np.ndarray, drawn: int, total: int) -> np.ndarray:
+    """The hypergeometric probabilities of drawing at least `counts` of a term's `sizes` genes."""
+
+    def log_choose(n: np.ndarray | int, k: np.ndarray | int) -> np.ndarray:
+        return special.gammaln(n + 1) - special.gammaln(k + 1) - special.gammaln(np.maximum(n - k + 1, 0))
+
+    levels, codes = np.unique(sizes, return_inverse=True)
+    hits, levels = np.arange(drawn + 1), levels[:, None]
+    masses = np.exp(
+        log_choose(levels, hits) + log_choose(total - levels, drawn - hits) - log_choose(total, drawn)
+    )
+    return masses[:, ::-1].cumsum(axis=1)[codes, drawn - counts].clip(max=1)

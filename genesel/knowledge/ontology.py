@@ -178,13 +178,14 @@ def _build_ontology(
     }
     counts = {cause: int(mask.sum()) for cause, mask in {"redirected": is_redirected, **drop_masks}.items()}
     is_kept = ~np.any(list(drop_masks.values()), axis=0)
-    rows = rows[is_kept if evidence is None else is_kept & rows["evidence"].isin(evidence)]
+    is_kept = is_kept if evidence is None else is_kept & rows["evidence"].isin(evidence).to_numpy()
 
     terms, parents, ancestors = _build_graph(
         terms[terms["branch"] == branch], edges[edges["relation"].isin(relations)]
     )
     columns = terms.index.get_indexer(rows["term"])
     is_informative = np.isin(columns, np.flatnonzero(np.diff(parents.indptr)))  # in the branch, not its root
+    is_informative &= is_kept
     if not is_informative.any():
         raise InputError(f"No gene has a {branch} annotation with these options in {release}.")
     codes, genes = pd.factorize(rows["gene"][is_informative])

@@ -1,6 +1,6 @@
 """The pipeline and its fitted form."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, Self
@@ -9,6 +9,7 @@ import numpy as np
 
 from genesel._utils.arrays import compute_means, make_stratified_folds
 from genesel._utils.errors import InputError
+from genesel._utils.parallel import run_tasks
 from genesel.methods import GeneCounts, GOSource, Method, MethodsLike, resolve_methods
 from genesel.models.solver import LinearModel
 from genesel.models.svm import fit_svm
@@ -146,6 +147,15 @@ class Pipeline:
     def is_single(self) -> bool:
         """Whether `fit` returns one result."""
         return sum(len(method.asked) for method in self.methods) == 1
+
+    def run_tasks[Item, Result](
+        self, task: Callable[[Item], Result], items: Sequence[Item], jobs: int | None, label: str
+    ) -> list[Result]:
+        """Run a `task` that fits this pipeline on each item, in parallel."""
+        can_fork = isinstance(self.classifier, str) and all(method.is_builtin for method in self.methods)
+        return run_tasks(
+            task, items, jobs=jobs, value_count=self.preprocessor.X.size, label=label, can_fork=can_fork
+        )
 
     def fit(
         self,

@@ -21,7 +21,7 @@ from matplotlib.figure import Figure
 
 from genesel._utils.errors import InputError, format_command_options, get_public_text
 from genesel._utils.resources import PathLike, inputs_read
-from genesel.reporting import store, tables, theme
+from genesel.reporting import background, store, tables, theme
 from genesel.reporting.search import encode_search_data
 from genesel.study import Study
 
@@ -49,6 +49,7 @@ class Report:
         self._link_prefix: str | None = None
         if staging_directory := os.environ.get(store.STAGING_VARIABLE):
             self._staging_directory, self._link_prefix = Path(staging_directory), ""
+            background.start_worker(theme.load_backends)
             return
         self._staging_directory = Path(tempfile.mkdtemp(prefix="genesel-"))
         weakref.finalize(self, shutil.rmtree, self._staging_directory, ignore_errors=True)
@@ -64,6 +65,7 @@ class Report:
             raise InputError(f"{name!r} is not a valid file name in a report.")
         if self._output_directory:
             store.check_replaceable(self._output_directory, [name])
+        background.wait_for_files(self._staging_directory / name)
         return self._staging_directory / name
 
     def say(self, text: str, *values: object) -> None:
@@ -100,13 +102,13 @@ class Report:
         """
         if private:
             self._record["private"].append(f"{name}.tsv")
-            self._save_file(f"{name}.tsv", tables.to_tsv(frame).encode())
+            self._export(tables.export_tsv, frame, f"{name}.tsv")
             self.say("{} The file {}.tsv names samples, so it is not part of the page.", caption, name)
             return
-        link = self._save_file(f"{name}.tsv", tables.to_tsv(frame).encode())
+        self._export(tables.export_tsv, frame, f"{name}.tsv")
         row_note = f" The first {rows:,} of {len(frame):,} rows." if 0 < rows < len(frame) else ""
         row_note = row_note if len(frame) else " The table is empty."
-        html = f'<p class="caption above">{escape(caption)}{row_note} {link}</p>'
+        html = f'<p class="caption above">{escape(caption)}{row_note} {self._format_link(f"{name}.tsv")}</p>'
         if rows and len(frame):
             displayed = frame.head(rows) if columns is None else frame.head(rows)[list(columns)]
             html += f'<div class="scroll">{tables.to_html(displayed, links or {})}</div>'
@@ -126,18 +128,18 @@ class Report:
             self._record["cover"] = f"{name}.png"
         for label in [] if private else figure.findobj(lambda artist: artist.get_gid() == theme.SAMPLE_NAME):
             label.remove()
-        png, svg = theme.to_png_and_svg(figure)
-        self._save_file(f"{name}.png", png)
-        caption_html = f'<p class="caption">{escape(caption)} {self._save_file(f"{name}.svg", svg)}</p>'
+        token = self._export(theme.to_png_and_svg, figure, f"{name}.png", f"{name}.svg")
+        caption_html = f'<p class="caption">{escape(caption)} {self._format_link(f"{name}.svg")}</p>'
         # A browser draws SVG text with its own fonts, so it can show characters that matplotlib cannot.
-        media_type, image = ("image/svg+xml", svg) if theme.has_missing_glyphs(figure) else ("image/png", png)
-        encoded, width = base64.b64encode(image).decode(), theme.get_display_width(figure)
+        is_png, width = not theme.has_missing_glyphs(figure), theme.get_display_width(figure)
+        media_type, file_name = ("image/png", f"{name}.png") if is_png else ("image/svg+xml", f"{name}.svg")
+        encoded = token if token and is_png else base64.b64encode(self.path(file_name).read_bytes()).decode()
         image_html = f'<img src="data:{media_type};base64,{encoded}" width="{width}" alt="{escape(caption)}">'
         metadata = {"genesel": {"figure": f"{name}.png"}}
         if self._folded_html is not None and not (cover or private):
             self._folded_html += [image_html, caption_html]
             return
-        if image is png:
+        if is_png:
             size = {media_type: {"width": width, "alt": caption}}
             display({media_type: encoded}, metadata=metadata | size, raw=True)
         else:
@@ -182,13 +184,22 @@ class Report:
         self._record |= {"details": details} if details else {}
         self._publish(is_finished=True)
 
-    def _save_file(self, name: str, content: bytes) -> str:
-        """Save a file, and return a download link if it is kept."""
+    def _export(self, function: background.Exporter, value: object, *names: str) -> str | None:
+        """Save the contents `function(value)`. Returns a token if that happens in the background."""
+        paths = [self.path(name) for name in names]
+        if not (token := background.submit_export(function, value, paths)):
+            for path, content in zip(paths, function(value), strict=True):
+                path.write_bytes(content)
+        self._publish()
+        return token
+
+    def _save_file(self, name: str, content: bytes) -> None:
         self.path(name).write_bytes(content)
         self._publish()
-        if self._link_prefix is None:
-            return ""
-        return f'<a href="{self._link_prefix}{name}" download>{name}</a>'
+
+    def _format_link(self, name: str) -> str:
+        """A download link, if the file is kept."""
+        return "" if self._link_prefix is None else f'<a href="{self._link_prefix}{name}" download>{name}</a>'
 
     def _publish(self, *, is_finished: bool = False) -> None:
         if self._output_directory is None:

@@ -31,6 +31,11 @@ def to_tsv(frame: pd.DataFrame) -> str:
     return text.getvalue()
 
 
+def export_tsv(frame: pd.DataFrame) -> list[bytes]:
+    """The content of a table's file."""
+    return [to_tsv(frame).encode()]
+
+
 def to_html(frame: pd.DataFrame, links: Mapping[str, str]) -> str:
     """Format a table as HTML. `links` maps a column to the column of its URLs, which is not displayed."""
     frame = _flatten_labels(frame)

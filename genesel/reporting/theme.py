@@ -116,9 +116,14 @@ def to_png_and_svg(figure: Figure) -> tuple[bytes, bytes]:
     return png, svg.getvalue()
 
 
+def load_backends() -> None:
+    """Export an empty figure, which loads the fonts and the writers."""
+    to_png_and_svg(new_figure(size=(1, 1))[0])
+
+
 def has_missing_glyphs(figure: Figure) -> bool:
     """Return whether a label has a character that no installed font contains."""
-    return not all(map(_find_font, set("".join(text.get_text() for text in figure.findobj(Text)))))
+    return not all(map(_find_font, set("".join(text.get_text() for text in _list_texts(figure)))))
 
 
 def _draw_png(figure: Figure) -> bytes:
@@ -146,10 +151,7 @@ def _freeze_layout(figure: Figure) -> Iterator[None]:
 @contextmanager
 def _use_plain_text(figure: Figure) -> Iterator[None]:
     """Draw labels literally, each with fallback fonts for its characters."""
-    for axes in figure.axes:  # tick labels get their text only on request
-        axes.get_xticklabels(which="both")
-        axes.get_yticklabels(which="both")
-    for text in figure.findobj(Text):
+    for text in _list_texts(figure):
         # Disabling `text.parse_math` globally would garble the powers of ten on logarithmic axes.
         text.set_parse_math(not text.get_text() or r"$\mathdefault" in text.get_text())
         if fallbacks := sorted(set(map(_find_font, text.get_text())) - {_FONT, ""}):
@@ -157,6 +159,13 @@ def _use_plain_text(figure: Figure) -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")  # `Report` then displays the SVG
         yield
+
+
+def _list_texts(figure: Figure) -> list[Text]:
+    for axes in figure.axes:  # tick labels get their text only on request
+        axes.get_xticklabels(which="both")
+        axes.get_yticklabels(which="both")
+    return figure.findobj(Text)
 
 
 @cache

@@ -33,9 +33,10 @@ if TYPE_CHECKING:
 
 _LIBRARIES = ("goatools", "matplotlib", "numba", "numpy", "pandas", "scikit-learn", "scipy", "seaborn")
 # Runs after the notebook's own cells, and is then removed.
-_LAST_CELL = """import json, pathlib, genesel._utils.parallel, genesel._utils.resources
+_LAST_CELL = """import json, pathlib, genesel._utils.resources, genesel.reporting.background
+state = [genesel._utils.resources.inputs_read, genesel.reporting.background.wait_for_files()]
 genesel._utils.parallel.stop_workers()
-pathlib.Path({!r}).write_text(json.dumps(genesel._utils.resources.inputs_read, default=str))"""
+pathlib.Path({!r}).write_text(json.dumps(state, default=str))"""
 # The errors of a cell that a command prints without the cell. joblib raises the last if a worker is killed.
 _USER_ERRORS = {
     "InputError": InputError,
@@ -86,7 +87,8 @@ def execute_job(
         staging, working_directory = temporary / "report", working_directory or temporary
         staging.mkdir()
         notebook = _run_kernel(job, staging, working_directory, environment, run_id, stderr)
-        inputs = {name: Path(path) for name, path in json.loads((temporary / "inputs").read_text()).items()}
+        paths, images = json.loads((temporary / "inputs").read_text())
+        inputs = {name: Path(path) for name, path in paths.items()}
         files = {path.name: path.read_bytes() for path in sorted(staging.iterdir()) if path.is_file()}
         input_paths = [*inputs.values(), *job.find_input_paths(working_directory)]
         redactor = _PathRedactor(
@@ -118,7 +120,7 @@ def execute_job(
         }
     )
     normalized = redactor.redact(_normalize_notebook(notebook, record))
-    text = json.dumps(normalized, indent=1, sort_keys=True, ensure_ascii=False)
+    text = _insert_images(json.dumps(normalized, indent=1, sort_keys=True, ensure_ascii=False), images)
     return files | {job.notebook.path.name: f"{text}\n".encode(errors="replace")}, record
 
 
@@ -235,6 +237,11 @@ def _normalize_outputs(outputs: list[NotebookNode]) -> list[NotebookNode]:
         else:
             normalized.append(output)
     return normalized
+
+
+def _insert_images(text: str, images: dict[str, str]) -> str:
+    """Replace the tokens of `reporting.background`."""
+    return re.sub(r"GENESELIMAGE\d+X", lambda match: images.get(match[0], match[0]), text)
 
 
 class _PathRedactor:

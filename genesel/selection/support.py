@@ -7,7 +7,6 @@ import math
 
 import numpy as np
 
-from genesel._utils.arrays import compute_ratio
 from genesel._utils.jit import kernel, vector_range
 from genesel.selection.training import Ranking, TrainingData
 
@@ -78,12 +77,23 @@ def estimate_shrinkage(z_scores: np.ndarray, all_z_scores: np.ndarray) -> tuple[
 
 def _compute_z_scores(data: TrainingData) -> np.ndarray:
     """Components x features: each correlation with the null model's residuals, as an absolute z-score."""
-    squares = compute_ratio(
-        data.cross_products**2, np.sum(data.residuals**2, axis=1)[:, None] * data.totals[1]
-    ).astype(np.float32)
-    return np.sqrt(
-        np.log1p(-np.minimum(squares, 0.999999)) * np.float32(-max(data.degrees_of_freedom - 1.5, 0.5))
-    )
+    squares = np.zeros(data.cross_products.shape, dtype=np.float32)
+    _fill_unexplained(data.cross_products, np.sum(data.residuals**2, axis=1), data.totals[1], squares)
+    np.log(squares, out=squares)
+    squares *= -max(data.degrees_of_freedom - 1.5, 0.5)
+    return np.sqrt(squares, out=squares)
+
+
+@kernel
+def _fill_unexplained(
+    products: np.ndarray, lengths: np.ndarray, totals: np.ndarray, shares: np.ndarray
+) -> None:
+    """One less each squared correlation; 1 for a constant feature."""
+    for k in range(len(lengths)):
+        for g in vector_range(len(totals)):
+            shares[k, g] = np.maximum(
+                1 - products[k, g] * products[k, g] / (lengths[k] * totals[g] + 1e-300), 1e-6
+            )
 
 
 def find_supported(ranking: Ranking, features: np.ndarray) -> np.ndarray:
@@ -91,6 +101,7 @@ def find_supported(ranking: Ranking, features: np.ndarray) -> np.ndarray:
     data = ranking.data
     z_scores = _compute_z_scores(data)
     own = z_scores[:, features].max(axis=0)
-    effects = own * estimate_shrinkage(own, z_scores.compress(data.usable, axis=1).ravel())[0]
+    usable = z_scores if data.usable.all() else z_scores.compress(data.usable, axis=1)
+    effects = own * estimate_shrinkage(own, usable.ravel())[0]
     limit = min(MIN_POSTERIOR_Z, MIN_POSTERIOR_SHARE * effects.max())
     return (effects >= limit) | np.isin(features, ranking.required)

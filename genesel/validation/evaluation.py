@@ -11,7 +11,6 @@ import pandas as pd
 
 from genesel._utils.arrays import Split
 from genesel._utils.errors import InputError, check_integer
-from genesel._utils.parallel import run_tasks
 from genesel.methods import GeneCounts, MethodsLike, fix_features
 from genesel.outcomes import Estimate, Predictions
 from genesel.outcomes.metrics import UNDEFINED, Z
@@ -316,7 +315,7 @@ def cross_validate(
         fixed = [fix_features(fitted.label, fitted.features) for fitted in pipeline.fit(seed=seed)]
         fitted_in_folds = replace(pipeline, methods=fixed)
     task = partial(_run_fold, fitted_in_folds)
-    results = run_tasks(task, items, jobs=jobs, value_count=source.X.size, label="Cross-validation")
+    results = pipeline.run_tasks(task, items, jobs, "Cross-validation")
     evaluation = Evaluation(study, pipeline, [split for split, _ in items], results)
     if select_on_all_samples:
         evaluation.notes.insert(

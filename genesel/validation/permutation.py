@@ -9,7 +9,6 @@ import numpy as np
 
 from genesel._utils.arrays import Split, center_blocks, compute_basis, fill_missing, remove_components
 from genesel._utils.errors import InputError, check_integer
-from genesel._utils.parallel import run_tasks
 from genesel.methods import GeneCounts, MethodLike
 from genesel.outcomes import Outcome, Predictions
 from genesel.pipeline.fitting import Classifier, Pipeline, pool_predictions
@@ -175,7 +174,7 @@ class _RoundRunner:
         ]
         size = int(np.clip(len(self.source.order) // SAMPLES_PER_ROUND, 1, MAX_ROUNDS_PER_PASS))
         batches = list(batched(items, size, strict=False))
-        results = run_tasks(self, batches, jobs=jobs, value_count=self.source.X.size, label="Permutations")
+        results = self.pipeline.run_tasks(self, batches, jobs, "Permutations")
         for item, statistic in zip(items, chain(*results), strict=True):
             rounds[item.run].append(statistic)
 

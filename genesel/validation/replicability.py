@@ -7,7 +7,6 @@ import pandas as pd
 
 from genesel._utils.arrays import make_stratified_folds
 from genesel._utils.errors import check_integer
-from genesel._utils.parallel import run_tasks
 from genesel.methods import MethodsLike
 from genesel.pipeline.fitting import Pipeline
 from genesel.pipeline.splits import Permuter
@@ -41,9 +40,7 @@ def compute_replicability(pipeline: Pipeline, repeats: int, seed: int, jobs: int
     source = pipeline.preprocessor
     source.target.outcome.check_groups(source.structure.groups)
     task = partial(_compute_split_half_overlaps, pipeline, Permuter(source), seed)
-    overlaps = np.array(
-        run_tasks(task, range(2 * repeats), jobs=jobs, value_count=source.X.size, label="Replicability")
-    )
+    overlaps = np.array(pipeline.run_tasks(task, range(2 * repeats), jobs, "Replicability"))
     labels = pd.Index([method.label for method in pipeline.methods], name="method")
     return pd.Series((overlaps[::2] - overlaps[1::2]).mean(axis=0), labels, name="replicability")
 

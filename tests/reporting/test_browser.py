@@ -21,7 +21,7 @@ def report(tmp_path_factory):
     """60,000 genes, of which a marker and a class have markup as their names."""
     directory, (X, y) = tmp_path_factory.mktemp("browser"), simulate(30, 60_000, shift=3, markers=8)
     symbols = snapshot.load_genes()["symbol"].drop_duplicates().tolist()[:50_000][::-1]
-    X.columns = [MARKUP, *symbols, *(f"ENSG9{n:010}" for n in range(60_000))][:60_000]
+    X.columns = [*symbols[:3], MARKUP, *symbols[3:], *(f"ENSG9{n:010}" for n in range(60_000))][:60_000]
     X = (X + 8).round(3)
     X.T.to_csv(directory / "expr.csv")
     y.map({0: "normal", 1: "<i>tumour</i>"}).to_csv(directory / "samples.csv")

@@ -8,6 +8,7 @@ import threading
 import time
 
 import pandas as pd
+import psutil
 import pytest
 from distributed import Client, LocalCluster
 from helpers import run_genesel
@@ -46,7 +47,9 @@ def test_processes_and_threads_agree_with_one_worker(study, monkeypatch):
     alone = compute_results(study, 1)
     assert_same(compute_results(study, 2), alone)
     assert_same(compute_results(study, None), alone)
-    monkeypatch.setattr(parallel, "MIN_SCALING_VALUES", 0)
+    monkeypatch.setattr(parallel, "CAN_FORK", False)
+    assert_same(compute_results(study, 2), alone)
+    monkeypatch.setattr(parallel, "MIN_THREADED_VALUES", 0)
     assert_same(compute_results(study, 2), alone)
 
 
@@ -108,3 +111,28 @@ def test_stop_workers_ends_the_worker_processes():
         "print(len(psutil.wait_procs(workers, 10)[1]))"
     )
     assert subprocess.check_output([sys.executable, "-c", script]) == b"0\n"
+
+
+@pytest.mark.skipif(not parallel.CAN_FORK, reason="needs fork")
+def test_a_forked_worker_reports_its_error_and_its_death():
+    def run_task(action):
+        return parallel.run_tasks(lambda n: n and action(), range(4), jobs=2, value_count=0, label="")
+
+    assert os.getpid() not in run_task(os.getpid)
+    with pytest.raises(ZeroDivisionError):
+        run_task(lambda: 1 / 0)
+    with pytest.raises(MemoryError, match="killed"):
+        run_task(lambda: os.kill(os.getpid(), signal.SIGKILL))
+
+
+@pytest.mark.skipif(not parallel.CAN_FORK, reason="needs fork")
+def test_forked_workers_end_with_a_killed_parent():
+    script = (
+        "import time; from genesel._utils.parallel import fork_workers; pool = fork_workers(2, int); "
+        "print(flush=True); time.sleep(60)"
+    )
+    with psutil.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as parent:
+        parent.stdout.readline()
+        assert len(parent.children()) == 2
+        parent.kill()
+        assert parent.communicate(timeout=10)[0] == b""  # the pipe closes once no worker has it
