@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from genesel._utils.arrays import compute_means
+from genesel._utils.arrays import BLOCK_SIZE, compute_means
 from genesel._utils.errors import InputError, format_items
 from genesel._utils.frames import get_gene_names
 from genesel._utils.resources import PathLike
@@ -166,11 +166,12 @@ class Selection:
         if row_count is not None:
             top = ranking.top(min(row_count + len(features), len(ranking.scores)))
             features = np.concatenate([features, top[~np.isin(top, features)]])[:row_count]
-        table = self.study.features.iloc[features]
+        table, step = self.study.features.iloc[features], max(1, BLOCK_SIZE // len(self.study.X))
+        parts = [self._compute_effects(part) for part in np.split(features, range(step, len(features), step))]
         return table.assign(
             rank=np.arange(1, len(features) + 1),
             score=ranking.scores[features],
-            **self._compute_effects(features),
+            **{name: np.concatenate([part[name] for part in parts]) for name in parts[0]},
         )
 
     def replacements(self) -> pd.DataFrame:

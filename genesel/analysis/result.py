@@ -38,7 +38,8 @@ SIGNATURE_CONDITION = (
 )
 RANKING_COLUMNS = "rank symbol effect_size difference frequency in_panel matched_by description class"
 MIN_DETECTION_COUNT = 4  # of samples with a value, and of samples without one
-MAX_REFERENCE_COST = 5e9  # samples squared x genes, of the model that the panel sizes are compared with
+# Of the model that the panel sizes are compared with: samples squared x genes, and genes.
+MAX_REFERENCE_COST, MAX_REFERENCE_GENES = 5e9, 60_000
 MIN_SIGN_PROBABILITY = 0.99  # of a well-supported gene
 SIZE_TOLERANCE = 0.02  # in the primary metric
 
@@ -228,7 +229,11 @@ class Analysis:
         counts = sorted(
             {min(count, largest) for count in (*AUTO_COUNTS, len(self.selection.fitted.features))}
         )
-        reference_count = min(feature_count, max(AUTO_COUNTS[-1], int(MAX_REFERENCE_COST / sample_count**2)))
+        reference_count = min(
+            feature_count,
+            MAX_REFERENCE_GENES,
+            max(AUTO_COUNTS[-1], int(MAX_REFERENCE_COST / sample_count**2)),
+        )
         label = "all genes" if reference_count == feature_count else f"best {reference_count:,} genes"
         methods = [
             method if method.has_own_count else method._replace(counts=tuple(counts), prunes=False),

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
-from genesel._utils.arrays import adjust_p_values, center_blocks, compute_means, get_row_blocks
+from genesel._utils.arrays import adjust_p_values, center_blocks, compute_means, fill_missing, get_row_blocks
 from genesel._utils.errors import InputError, check_integer
 from genesel._utils.frames import get_gene_names
 from genesel.differential.linear import Design, build_design
@@ -59,7 +59,7 @@ def rank_gene_sets(study: Study, sets: GeneSets = "go", *, min_size: int = 5) ->
         raise InputError("rank_gene_sets takes a Study, such as gs.read(...) or gs.Study(X, y).")
     check_integer("min_size", min_size, 2)
     design = build_design(study)
-    profiles, features = _standardize_genes(study, design)
+    values, columns, features = _select_genes(study, design)
     names, members, source = load_collection(sets, features)
     sizes = np.diff(members.indptr)
     tested = np.flatnonzero((sizes >= min_size) & (sizes < len(features) - 1))
@@ -69,6 +69,7 @@ def rank_gene_sets(study: Study, sets: GeneSets = "go", *, min_size: int = 5) ->
             "(`annotation=`), and that the sets are of their species."
         )
     members, contrasts = members[tested], _build_contrasts(study.outcome, design)
+    profiles = _standardize_genes(values, columns, design)
     df = len(design.blocks) - design.blocks.max() - 1 - design.nuisance.shape[1]
     z_scores = np.sqrt(df) * (profiles @ contrasts.astype(np.float32)).astype(float)
     statistics = _compute_statistics(members, profiles, contrasts, z_scores, df)
@@ -92,26 +93,30 @@ def rank_gene_sets(study: Study, sets: GeneSets = "go", *, min_size: int = 5) ->
     return table
 
 
-def _standardize_genes(study: Study, design: Design) -> tuple[np.ndarray, pd.DataFrame]:
-    """Genes x rows of the design, adjusted and of length 1, and the genes' rows of the feature table."""
+def _select_genes(study: Study, design: Design) -> tuple[np.ndarray, np.ndarray, pd.DataFrame]:
+    """The log2 values by row of the design, each gene's most expressed column, and its feature."""
     values, indices = compute_log2_values(study, [])
     values, features = design.average_rows(values), study.features.iloc[indices]
-    means, rows = compute_means(values), np.arange(len(values))
-    is_variable = np.fmax.reduce(values) > np.fmin.reduce(values)
-    order = np.flatnonzero(is_variable)[np.argsort(-means[is_variable], kind="stable")]
-    order = order[~get_gene_names(features).iloc[order].duplicated().to_numpy()]
-    profiles = np.empty((len(order), len(rows)), dtype=np.float32)
+    columns = np.flatnonzero(np.fmax.reduce(values) > np.fmin.reduce(values))
+    columns = columns[np.argsort(-compute_means(values)[columns], kind="stable")]
+    columns = columns[~get_gene_names(features).iloc[columns].duplicated().to_numpy()]
+    return values, np.sort(columns), features.iloc[np.sort(columns)]
 
-    def adjust_columns(columns: np.ndarray) -> np.ndarray:
-        columns = center_blocks(columns, rows, design.blocks)
-        columns -= design.nuisance @ (design.nuisance.T @ columns)
-        return columns / np.sqrt(np.einsum("ij,ij->j", columns, columns)).clip(1e-6)
+
+def _standardize_genes(values: np.ndarray, columns: np.ndarray, design: Design) -> np.ndarray:
+    """Genes x rows of the design, adjusted and of length 1. A missing value counts as the mean."""
+    profiles, rows = np.empty((len(columns), len(values)), dtype=np.float32), np.arange(len(values))
+
+    def adjust_columns(part: np.ndarray) -> np.ndarray:
+        part = center_blocks(part, rows, design.blocks)
+        part -= design.nuisance @ (design.nuisance.T @ part)
+        return part / np.sqrt(np.einsum("ij,ij->j", part, part)).clip(1e-6)
 
     limit = MAX_DEVIATION / np.sqrt(len(rows))
     for block in get_row_blocks(profiles):
-        centered = np.nan_to_num(values.take(order[block], axis=1) - means[order[block]], copy=False)
-        profiles[block] = adjust_columns(adjust_columns(centered).clip(-limit, limit)).T
-    return profiles, features.iloc[order]
+        part = adjust_columns(fill_missing(values.take(columns[block], axis=1)))
+        profiles[block] = adjust_columns(part.clip(-limit, limit)).T
+    return profiles
 
 
 def _build_contrasts(outcome: Outcome, design: Design) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from genesel._utils.arrays import center_blocks, compute_basis, compute_means, fill_missing
+from genesel._utils.arrays import center_blocks, compute_basis, compute_means, fill_missing, get_row_blocks
 from genesel.cohorts import collapse_probes, get_gene_keys
 from genesel.design.duplicates import Fingerprints, hash_sample_ids
 from genesel.models.solver import LinearModel
@@ -134,16 +134,20 @@ def _extract_controls(
     """What normalises a new sample, and what it is compared with."""
     source, references, names = preprocessing.preprocessor, preprocessing.references, _get_names(study)
     rows = np.random.default_rng(0).permutation(preprocessing.rows)[:MAX_CONTROL_SAMPLES]
-    raw, factors, indices = source.raw[rows], preprocessing.log_size_factors[rows], list(references.indices)
-    values = fill_missing(references.apply(raw, factors))
-    ordered = np.sort(values, axis=0)
-    low, median, high = (ordered[round(share * (len(rows) - 1))] for share in (0.1, 0.5, 0.9))
+    factors, indices = preprocessing.log_size_factors[rows], list(references.indices)
+
+    def normalize_features(columns: np.ndarray | slice) -> np.ndarray:
+        return fill_missing(references.apply(source.raw[:, columns][rows], factors))
+
+    blocks = get_row_blocks(source.raw.T)
+    ranks = [round(share * (len(rows) - 1)) for share in (0.1, 0.5, 0.9)]
+    low, median, high = np.hstack([np.sort(normalize_features(block), axis=0)[ranks] for block in blocks])
 
     candidates = np.setdiff1d(np.flatnonzero(preprocessing.allowed & source.is_portable), features)
     sentinels = candidates[np.argsort(-low[candidates], kind="stable")[:SENTINEL_COUNT]]
     # A gene's ceiling is that of its highest probe. Rounding it up hides the samples' own values.
     order = np.argsort(-high, kind="stable")
-    order = order[source.is_portable[order] & (2 * np.isnan(raw).sum(axis=0) < len(rows))[order]]
+    order = order[source.is_portable[order] & (2 * np.isnan(source.raw)[rows].sum(axis=0) < len(rows))[order]]
     probes = order[np.sort(np.unique(source.gene_codes[order], return_index=True)[1])][:MAX_CEILING_COUNT]
     probes = np.sort(probes) if len(probes) >= MIN_CEILING_COUNT else probes[:0]
     floor = 0.0 if source.recipe.scale.is_ratio_scale else -np.inf
@@ -151,9 +155,9 @@ def _extract_controls(
     typical = median[sentinels].round(2)
     metrics = QCMetrics.compute(
         distances,
-        values[:, sentinels] - typical,
-        values[:, probes] - ceilings,
-        raw[:, [*features, *indices]],
+        normalize_features(sentinels) - typical,
+        normalize_features(probes) - ceilings,
+        source.raw[np.ix_(rows, [*features, *indices])],
         factors,
     )
     return {

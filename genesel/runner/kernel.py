@@ -145,6 +145,7 @@ def _run_kernel(
             extra_arguments=[
                 "--HistoryManager.enabled=False",
                 f"--IPKernelApp.exec_lines=__import__('gc').set_threshold({GC_THRESHOLD})",
+                "--IPKernelApp.exec_lines=__import__('pandas')",  # while this process imports papermill
             ],
             cwd=str(working_directory),
             # A killed kernel cannot delete joblib's memory-mapped files.
