@@ -1,4 +1,4 @@
-"""Run the named groups of cases, or all, and rewrite results.tsv and the table and figure in the docs."""
+"""Run the named groups of cases, or all, and rewrite results.tsv and the tables in the docs."""
 
 import os
 import re
@@ -13,9 +13,8 @@ import pandas as pd
 
 from benchmarks.harness import SIZES
 from genesel._utils.parallel import limit_blas_threads
-from genesel.reporting.theme import CLASS_COLOURS, NEUTRAL, new_figure, to_png
 
-GROUPS = ("selectors", "outcomes", "differential", "knowledge", "files", "validation", "commands")
+GROUPS = ("selectors", "outcomes", "differential", "support", "knowledge", "files", "validation", "commands")
 RESULTS = Path(__file__).with_name("results.tsv")
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -64,16 +63,6 @@ def write_documentation() -> None:
     for heading, table in (("Case", format_ratio_table(results)), ("Job", format_job_table(results))):
         pattern = rf"\| {heading} \|.*\n(\|.*\n)*"
         page.write_text(re.sub(pattern, table.replace("\\", "\\\\"), page.read_text()))
-    rated = results.dropna(subset="ratio")
-    figure, axes = new_figure(size=(6.5, 1 + 0.2 * rated["case"].nunique()))
-    axes.scatter(rated["ratio"], rated["case"], 16, [CLASS_COLOURS[ratio < 1] for ratio in rated["ratio"]])
-    axes.axvline(1, color=NEUTRAL, linestyle="--", linewidth=0.8)
-    axes.set(xscale="log", xlabel="The fastest peer's time over genesel's, for each input")
-    axes.margins(y=0.02)
-    axes.invert_yaxis()
-    axes.grid(color="0.93")
-    axes.set_axisbelow(True)
-    (DOCS / "performance.png").write_bytes(to_png(figure))
 
 
 if __name__ == "__main__":

@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 import genesel as gs
-from benchmarks.harness import SIZES, Row, make_row, measure_process, write_table
+from benchmarks.harness import SIZES, Row, make_row, measure_process, measure_seconds, write_table
 from genesel._utils.resources import get_bundled_path
 from genesel.knowledge import snapshot
+from genesel.reporting.theme import to_png
 from genesel.simulation import simulate_outcome
 
 COMMAND = ("-c", "from genesel.cli import main; main()")
@@ -77,6 +78,11 @@ def _compare_with_scripts(directory: Path) -> Iterator[Row]:
     for strength, effect in EFFECTS.items():
         matrix, sheet = _write_study(directory, MAIN_SIZE, "binary", effect)
         reading = (matrix, "--labels", sheet, "--label", "class")
+        analyze = partial(gs.analyze, gs.read(matrix, sheet, label="class"))
+        one, two = (measure_seconds(partial(analyze, jobs=jobs), time.perf_counter) for jobs in (1, 2))
+        yield make_row(
+            f"gs.analyze on two cores: {strength} signal", MAIN_SIZE, two, np.nan, {"one core": one}
+        )
         for name, options, peer, script in [
             ("select", (), "pandas and SelectKBest", SELECT_SCRIPT),
             ("analyze", ("--out", directory / strength), "permutation_test_score", PERMUTATION_SCRIPT),
@@ -121,10 +127,15 @@ def _measure_jobs(directory: Path, size: str) -> Iterator[Row]:
                 "gs.analyze: signature": partial(analyze, study, genes=study.X.columns[:15]),
                 "gs.combine and evaluate": lambda cohorts=cohorts: gs.evaluate(gs.combine(cohorts)),
                 "gs.differential_expression": partial(gs.differential_expression, study),
+                "gs.rank_gene_sets": partial(gs.rank_gene_sets, study),
+                "study.plot and plot_gene": lambda study=study: [
+                    to_png(figure) for figure in (study.plot(), study.plot_gene("TP53"))
+                ],
             }
             commands |= {
                 "select": ["select", matrix, *reading],
                 "predict": ["predict", out / "panel.json", matrix],
+                "recalibrate": ["recalibrate", out / "panel.json", matrix, *reading, "--out", f"{out}.json"],
             }
             if permutations == 199:
                 other = _write_study(directory, size, kind, EFFECTS["strong"], seed=1)[0]

@@ -1,6 +1,7 @@
 """The manual's examples run, its links resolve, and its estimates are those of the committed reports."""
 
 import re
+import runpy
 import shlex
 import tomllib
 from pathlib import Path
@@ -97,3 +98,16 @@ def test_the_package_declares_and_ships_the_licence_of_each_bundled_file():
     names = {name.removesuffix("-or-later") for name in expression.split(" AND ")} - {"MIT"}
     assert names == {"Artistic-2.0", "CC-BY-4.0", "LGPL-3.0"}
     assert names <= {path.stem for path in (root / "data/licenses").iterdir()}
+
+
+def test_the_reference_is_that_of_the_docstrings():
+    expected = runpy.run_path(str(ROOT / "docs/build_reference.py"))["build_reference"]()
+    assert (ROOT / "docs/reference.md").read_text("utf-8") == expected, "Run python docs/build_reference.py."
+
+
+def test_the_manual_stays_short():
+    counts = {
+        page.name: len(page.read_text("utf-8").split()) for page in PAGES if page.name != "reference.md"
+    }
+    assert sum(counts.values()) <= 14_000
+    assert counts["README.md"] + counts["own-data.md"] + counts["reading.md"] <= 2500

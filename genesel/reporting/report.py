@@ -26,6 +26,7 @@ from genesel.reporting.search import encode_search_data
 from genesel.study import Study
 
 MAX_LISTED_GENES = 30
+MIN_BACKGROUND_CELLS = 10_000  # a smaller table is written faster than it is sent to another process
 _render_markdown = mistune.create_markdown(escape=True, plugins=["table"])
 
 
@@ -47,7 +48,8 @@ class Report:
         self._folded_html: list[str] | None = None
         self._output_directory: Path | None = None
         self._link_prefix: str | None = None
-        if staging_directory := os.environ.get(store.STAGING_VARIABLE):
+        self._is_under_runner = bool(staging_directory := os.environ.get(store.STAGING_VARIABLE, ""))
+        if self._is_under_runner:
             self._staging_directory, self._link_prefix = Path(staging_directory), ""
             background.start_worker(theme.load_backends)
             return
@@ -102,10 +104,10 @@ class Report:
         """
         if private:
             self._record["private"].append(f"{name}.tsv")
-            self._export(tables.export_tsv, frame, f"{name}.tsv")
+            self._export(tables.export_tsv, frame, f"{name}.tsv", is_slow=False)
             self.say("{} The file {}.tsv names samples, so it is not part of the page.", caption, name)
             return
-        self._export(tables.export_tsv, frame, f"{name}.tsv")
+        self._export(tables.export_tsv, frame, f"{name}.tsv", is_slow=frame.size > MIN_BACKGROUND_CELLS)
         row_note = f" The first {rows:,} of {len(frame):,} rows." if 0 < rows < len(frame) else ""
         row_note = row_note if len(frame) else " The table is empty."
         html = f'<p class="caption above">{escape(caption)}{row_note} {self._format_link(f"{name}.tsv")}</p>'
@@ -182,12 +184,18 @@ class Report:
         self._display_html(f'<div class="finding">{html}{details and f"<p>{escape(details)}</p>"}</div>')
         self._record["finding"] = " ".join(unescape(re.sub(r"<[^>]*>", "", html)).split())
         self._record |= {"details": details} if details else {}
+        background.wait_for_files()
         self._publish(is_finished=True)
 
-    def _export(self, function: background.Exporter, value: object, *names: str) -> str | None:
+    def _export(
+        self, function: background.Exporter, value: object, *names: str, is_slow: bool = True
+    ) -> str | None:
         """Save the contents `function(value)`. Returns a token if that happens in the background."""
         paths = [self.path(name) for name in names]
-        if not (token := background.submit_export(function, value, paths)):
+        token = (
+            background.submit_export(function, value, paths) if self._is_under_runner and is_slow else None
+        )
+        if not token:
             for path, content in zip(paths, function(value), strict=True):
                 path.write_bytes(content)
         self._publish()

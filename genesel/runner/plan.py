@@ -121,7 +121,8 @@ def _get_dataset_name(dataset: object, directory: Path) -> str:
 def _check_type(notebook: Notebook, name: str, value: object) -> None:
     """Raise `InputError` unless `value` has the parameter's annotated type, or else its default's type."""
     default = notebook.defaults[name]
-    if default is None or (name, value) == ("n_genes", "auto"):  # papermill cannot parse a union annotation
+    # papermill cannot parse a union annotation, which these would need.
+    if value in ("auto", None) if name == "n_genes" else default is None:
         return
     inferred = type(default).__name__
     if isinstance(default, list) and default and None not in default:

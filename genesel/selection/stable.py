@@ -25,17 +25,22 @@ MARKER_COUNT_RANGE = (50, 100)  # of genes beyond MAX_NULL_T; the minimum shrink
 MIN_VARIANCE_RATIO = 1.5  # of the quartiles; with less, the genes were standardised and have no fold change
 MAX_SHRINKAGE = 10.0  # in median standard errors
 WINSOR_LIMIT = 1.5  # in root mean square distances from the midpoint of the class means
-CORRELATION_WEIGHT = 0.07  # the factor by which correlations are shrunk
+CORRELATION_WEIGHT = 0.07  # shrinks the correlations; more gained little accuracy and cost replicability
 POOLING_SAMPLES = 40  # a class of this size gets half of its own variance, and half of the pooled one
 
 
 class StableRanker(Ranker):
-    """Genes that predict well and replicate in other samples; docs/stable.md has the method.
+    """Genes that predict well and replicate in other samples, for every outcome.
 
-    The score is ``|effect| / (standard error + shrinkage x median standard error)``. The shrinkage is learnt:
-    0, which gives a t statistic, unless the best genes are many or the more variable ones. The first
-    100 genes are selected greedily, so they are not in the exact order of their scores. A longer list begins
-    with the shorter one. A fitted selector has `shrinkage_`, and `n_multivariate_` from forward selection.
+    A t statistic predicts well but its lists vary; fold change replicates but can predict badly. The score,
+    |effect| / (standard error + shrinkage x median standard error), lies between them. The shrinkage is near
+    0 unless the best genes are many or the more variable ones, so genes must share a unit.
+
+    The best 100 are then ordered greedily, for a high summed score over its summed noise; several classes
+    favour the pairs that are least separated so far, and survival keeps the score's order. Except with
+    several classes, forward selection adds genes that cancel noise, where the extended BIC supports that.
+    Such genes replicate less. A longer list begins with the shorter one. A fitted selector has `shrinkage_`,
+    and `n_multivariate_` from forward selection.
     """
 
     def rank(self, data: TrainingData, depth: int) -> Ranking:

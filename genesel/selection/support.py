@@ -14,7 +14,7 @@ BIN_WIDTH, BIN_COUNT = 0.125, 96  # of |z|; the last bin takes all larger values
 EM_STEPS = 60
 NULL_PSEUDOCOUNT = 10  # genes without an effect that the prior adds, so that doubt counts as no effect
 # A gene stays in a panel if its posterior z-score is this large, or else this share of the panel's largest.
-MIN_POSTERIOR_Z, MIN_POSTERIOR_SHARE = 1.1, 0.35
+MIN_POSTERIOR_Z, MIN_POSTERIOR_SHARE = 1.2, 0.35
 
 _CENTERS = (np.arange(BIN_COUNT) + 0.5) * BIN_WIDTH
 _VARIANCES = np.array([0, *(2.0 ** np.arange(-1, 8))])[:, None]  # of the components' effects

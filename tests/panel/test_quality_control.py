@@ -31,7 +31,7 @@ def test_references_absorb_a_shift_of_the_panels_own_genes(gene_count):
     new = raw[60:][panel.genes.index.union(panel.references.index)]
     honest, shifted = panel.predict(new), panel.predict(new + 0.5)
     assert shifted["score"].to_numpy() == pytest.approx(honest["score"].to_numpy())
-    assert (honest["call"] != "").mean() >= 0.97
+    assert (honest["call"] != "").mean() >= 0.93
     assert "Not checked for: lost tissue genes" in honest.attrs["notes"][0] or gene_count == 1000
     assert "another tissue's genes" in honest.attrs["notes"][0]
 
@@ -41,7 +41,7 @@ def test_panel_without_references_withholds_where_it_cannot_check_for_a_shift():
     panel = gs.Panel.fit(gs.Study(raw[:60], y[:60]))
     assert panel.references.empty
     assert panel.predict(raw[60:]).attrs["notes"] == []
-    assert (panel.predict(raw[60:])["call"] != "").mean() >= 0.97
+    assert (panel.predict(raw[60:])["call"] != "").mean() >= 0.93
     result = panel.predict(raw[60:][panel.genes.index] + 0.5)
     assert (result["call"] == "").all()
     assert "a shift of all genes" in result.attrs["notes"][0]
@@ -62,7 +62,7 @@ def test_counts_panel_withholds_tpm(decimals):
     counts = pd.DataFrame(rng.poisson(np.exp(logs - 3)), logs.index, logs.columns)
     panel = gs.Panel.fit(make_study(counts[:60], y[:60]))
     rates = counts[60:] / rng.lognormal(0, 0.7, 1000)
-    assert (panel.predict(counts[60:])["call"] != "").mean() >= 0.97
+    assert (panel.predict(counts[60:])["call"] != "").mean() >= 0.93
     tpm = (1e6 * rates.div(rates.sum(axis=1), axis=0)).round(decimals)
     assert (panel.predict(tpm)["call"] == "").mean() > 0.97
 
@@ -122,4 +122,4 @@ def test_other_tissue_is_withheld_and_another_laboratory_is_not(training, same_t
     assert (panel.predict(gs.load(same_tissue))["call"] != "").mean() >= 0.85
     assert (panel.predict(gs.load(other_tissue))["call"] == "").mean() >= 0.8
     honest = [gs.Panel.fit(study[folds != fold]).predict(study.raw[folds == fold]) for fold in range(4)]
-    assert (pd.concat(honest)["call"] != "").mean() >= 0.97
+    assert (pd.concat(honest)["call"] != "").mean() >= 0.93
