@@ -50,7 +50,7 @@ class Enrichment:
             return self.describe_finding()
         return (
             f"The test compares {self.list_size} annotated genes of the list with {self.background_size:,} "
-            f"annotated genes of {self.background}, over {self.tested_term_count:,} terms of {self.source}."
+            f"of {self.background}, over {self.tested_term_count:,} terms of {self.source}."
         )
 
     def describe_finding(self, subject: str = "the list") -> str:

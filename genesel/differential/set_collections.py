@@ -91,7 +91,9 @@ def _load_go(features: pd.DataFrame) -> Collection:
     members = sparse.diags_array(is_annotated, dtype=bool) @ ontology.inherited[rows]
     names = (ontology.terms["name"] + " (" + ontology.terms["id"] + ")")[is_specific].tolist()
     suffix = ", through human orthologs" if get_species(features) in RODENTS else ""
-    source = f"the biological processes of Gene Ontology (Ashburner et al. 2000; {ontology.release}){suffix}"
+    source = (
+        f"the biological processes of Gene Ontology (Ashburner et al. 2000){suffix}, in {ontology.release}"
+    )
     return Collection(names, members.T.tocsr()[np.flatnonzero(is_specific)], source)
 
 

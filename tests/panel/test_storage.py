@@ -47,11 +47,12 @@ def test_migration_keeps_every_value_of_version_1(suffix, tmp_path):
     assert len(gs.Panel.load(tmp_path / "panel.json").genes) == len(new["genes"])
 
 
+@pytest.mark.parametrize("version", [2, 3])
 @pytest.mark.parametrize("kind", OUTCOME_KINDS)
-def test_stored_version_2_panel_opens_whole_and_scores_by_its_documented_formula(
-    kind, simulate_cohort, tmp_path
+def test_a_stored_panel_opens_whole_and_scores_by_its_documented_formula(
+    kind, version, simulate_cohort, tmp_path
 ):
-    stored = STORED / f"panel-v2-{kind}.json"
+    stored = STORED / f"panel-v{version}-{kind}.json"
     panel, document = gs.Panel.load(stored), json.loads(stored.read_text())
     panel.save(tmp_path / "panel.json")
     saved = json.loads((tmp_path / "panel.json").read_text())
@@ -63,7 +64,7 @@ def test_stored_version_2_panel_opens_whole_and_scores_by_its_documented_formula
     terms = {"age": study.covariates["age"], "stage=ii": stage == "II", "stage=iii": stage == "III"}
     columns = [f"weight_{name}" for name in "abc"] if kind == "multiclass" else ["weight"]
     pairs = [(raw[row["feature"]] - level, row) for row in document["genes"]]
-    pairs += [(terms[row["term"]], row) for row in document["covariate_terms"]]
+    pairs += [(terms[row["term"].lower()], row) for row in document["covariate_terms"]]
     linear = document["intercept"] + sum(np.outer(x, [row[name] for name in columns]) for x, row in pairs)
     linear *= document["calibration"].get("slope", 1)
     odds = np.exp(linear)

@@ -90,7 +90,10 @@ def test_the_verdict_names_the_leading_genes_and_counts_the_supported_ones():
     analysis = gs.analyze(make_study("binary", effect=2.0, gene_count=500), n_genes=10, **QUICK)
     genes = analysis.genes()
     assert set(genes.index[genes["sign_probability"] >= 0.99]) == {f"x00{n}" for n in range(5)}
-    assert f"leading genes are {', '.join(genes.index[:3])}; 5 of 10 are well supported" in analysis.verdict
+    assert (
+        f"leading genes are {', '.join(genes.index[:3])}; 5 of the 10 genes are well supported"
+        in analysis.verdict
+    )
 
 
 @pytest.mark.parametrize("kind", OUTCOME_KINDS)
