@@ -60,7 +60,7 @@ reports:
     datasets: [colon]
   - notebook: explore
     datasets: [scanb-survival]
-    parameters: {genes: [ESR1, MKI67], contrast: er_status}
+    parameters: {genes: [ESR1, AURKA], contrast: er_status}
   - notebook: gene-sets
     datasets: [scanb-er]
     parameters: {gene_sets: hallmark}

@@ -91,7 +91,7 @@ class Analysis:
             self.summary.loc[self.method, [*flatten_estimates(rates)]] = [*flatten_estimates(rates).values()]
             metrics += rates
         self.panel = Panel(**extract_fields(self.study, self.selection.fitted, self.performance, self.use))
-        estimates = self.summary.iloc[0][[name + end for name in metrics for end in ("", "_low", "_high")]]
+        estimates = pd.Series(flatten_estimates({name: self.performance.estimates[name] for name in metrics}))
         self.panel.about |= estimates.astype(float).dropna().round(4).to_dict()
         self.panel.about |= {"p_value": self.permutation.p_value, "signal": self.signal}
         if self.random_signatures:

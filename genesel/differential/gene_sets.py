@@ -60,7 +60,7 @@ def rank_gene_sets(study: Study, sets: GeneSets = "go", *, min_size: int = 5) ->
     check_integer("min_size", min_size, 2)
     design = build_design(study)
     values, columns, features = _select_genes(study, design)
-    names, members, source = load_collection(sets, features)
+    names, members, source, release = load_collection(sets, features)
     sizes = np.diff(members.indptr)
     tested = np.flatnonzero((sizes >= min_size) & (sizes < len(features) - 1))
     if not len(tested):
@@ -89,7 +89,7 @@ def rank_gene_sets(study: Study, sets: GeneSets = "go", *, min_size: int = 5) ->
     order = np.argsort(-np.abs(statistic), kind="stable")
     table = table.iloc[order]
     table["redundant_with"] = _collapse_sets(table, members[order], ((best + 1) * np.sign(statistic))[order])
-    table.attrs["source"] = source
+    table.attrs |= {"source": source, "release": release}
     return table
 
 

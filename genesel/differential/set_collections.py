@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from genesel._utils.columns import format_cells
 from genesel._utils.errors import InputError
 from genesel._utils.frames import unique_ids
 from genesel._utils.resources import PathLike, fetch
@@ -18,7 +19,7 @@ from genesel.knowledge.genes import get_human_symbols, resolve
 from genesel.knowledge.identifiers import RODENTS, get_species
 from genesel.knowledge.ontology import load_ontology
 from genesel.readers.source import Source
-from genesel.readers.text import is_blank, split_line
+from genesel.readers.text import is_blank
 
 type GeneSets = PathLike | Mapping[str, Iterable[str]]
 
@@ -36,6 +37,7 @@ class Collection(NamedTuple):
     names: list[str]
     members: sparse.csr_array  # sets x features
     source: str
+    release: str = ""
 
 
 def load_collection(sets: GeneSets, features: pd.DataFrame) -> Collection:
@@ -45,7 +47,8 @@ def load_collection(sets: GeneSets, features: pd.DataFrame) -> Collection:
     lists, source = read_gene_sets(sets)
     codes, names = pd.factorize(np.array([*chain(*lists.values())], dtype=object))
     rows = np.repeat(np.arange(len(lists)), [len(genes) for genes in lists.values()])
-    columns = _match_names(pd.Series(names, dtype=str).str.strip(), features)[codes]
+    indices = _match_names(pd.Series(format_cells(pd.Index(names, dtype=object)), dtype=str), features)
+    columns = np.append(indices, -1)[codes]  # a missing name has the code -1
     pairs = rows[columns >= 0], columns[columns >= 0]
     members = sparse.csr_array((np.ones(len(pairs[0]), dtype=bool), pairs), (len(lists), len(features)))
     return Collection(list(lists), members, source)
@@ -59,7 +62,7 @@ def check_gene_sets(sets: GeneSets) -> None:
 
 def read_gene_sets(sets: GeneSets) -> tuple[dict[str, list[str]], str]:
     """The genes by set, and their source, from a dict, a registered name or a GMT file."""
-    if isinstance(sets, Mapping) and not any(isinstance(genes, str) for genes in sets.values()):
+    if isinstance(sets, Mapping) and all(map(pd.api.types.is_list_like, sets.values())):
         return {str(name): list(genes) for name, genes in sets.items()}, "the given sets"
     if str(sets).lower() in REGISTERED:
         file_name, title = REGISTERED[str(sets).lower()]
@@ -73,7 +76,8 @@ def read_gene_sets(sets: GeneSets) -> tuple[dict[str, list[str]], str]:
 
 
 def _read_gmt(source: Source) -> dict[str, list[str]]:
-    rows = [split_line(line, "\t") for line in source.read_lines() if not is_blank(line)]
+    lines = (line for line in source.read_lines() if not is_blank(line))
+    rows = [[cell.strip().strip('"') for cell in line.split("\t")] for line in lines]  # Excel adds quotes
     if not any(len(row) > 2 for row in rows):
         raise InputError(
             f"{source.name} is not a GMT file: each line needs a name, a description and then the genes, "
@@ -91,10 +95,13 @@ def _load_go(features: pd.DataFrame) -> Collection:
     members = sparse.diags_array(is_annotated, dtype=bool) @ ontology.inherited[rows]
     names = (ontology.terms["name"] + " (" + ontology.terms["id"] + ")")[is_specific].tolist()
     suffix = ", through human orthologs" if get_species(features) in RODENTS else ""
-    source = (
-        f"the biological processes of Gene Ontology (Ashburner et al. 2000){suffix}, in {ontology.release}"
+    source = f"Gene Ontology's biological processes{suffix}"
+    return Collection(
+        names,
+        members.T.tocsr()[np.flatnonzero(is_specific)],
+        source,
+        f"Ashburner et al. 2000; {ontology.release}",
     )
-    return Collection(names, members.T.tocsr()[np.flatnonzero(is_specific)], source)
 
 
 def _match_names(names: pd.Series, features: pd.DataFrame) -> np.ndarray:

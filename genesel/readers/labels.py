@@ -91,7 +91,8 @@ def select_classes(
     if len(classes) < 2 or set(positives) & set(negatives):
         raise InputError(
             f"Two different classes are needed. {labels.name!r} holds {_format_counts(labels) or 'nothing'}. "
-            "Check `label=`, `positive=` and `negative=`."
+            "Words such as missing and unknown are no class, unless `positive=` or `negative=` names them. "
+            "Check these and `label=`."
         )
     mapping, sides = dict(zip(classes, classes, strict=True)), None
     if positives or negatives:
@@ -99,7 +100,7 @@ def select_classes(
         if "rest" in sides:
             notes.append(f"The rest are {_format_counts(labels[labels.map(mapping) == 'rest'])}.")
     for name in sorted(set(labels.tolist()) - mapping.keys()):
-        statement = f"Samples left out, labelled {name or 'with nothing'}"
+        statement = f"Samples left out, labelled {name}" if name else "Samples left out, without a label"
         notes.append(make_sample_note(statement, labels.index[labels == name]))
     return labels.map(mapping).dropna(), sides
 

@@ -40,11 +40,24 @@ class Report:
         are only displayed. Under `genesel run` and the other commands, the command chooses the directory.
     name
         The experiment. A report is replaced only by a run of the same name.
+    private_parameters
+        The notebook's parameters that name samples. The page omits them.
     """
 
-    def __init__(self, output_directory: PathLike | None = None, name: str = "") -> None:
+    def __init__(
+        self,
+        output_directory: PathLike | None = None,
+        name: str = "",
+        *,
+        private_parameters: Iterable[str] = (),
+    ) -> None:
         theme.set_theme()
-        self._record: store.Record = {"finding": "", "cover": None, "private": [], "experiment": name}
+        self._record: store.Record = {
+            "finding": "",
+            "cover": None,
+            "private": [*private_parameters],
+            "experiment": name,
+        }
         self._folded_html: list[str] | None = None
         self._output_directory: Path | None = None
         self._link_prefix: str | None = None
@@ -129,7 +142,7 @@ class Report:
         elif cover or (self._record["cover"] is None and self._folded_html is None):
             self._record["cover"] = f"{name}.png"
         for label in [] if private else figure.findobj(lambda artist: artist.get_gid() == theme.SAMPLE_NAME):
-            label.remove()
+            label.set_visible(False)
         token = self._export(theme.to_png_and_svg, figure, f"{name}.png", f"{name}.svg")
         caption_html = f'<p class="caption">{escape(caption)} {self._format_link(f"{name}.svg")}</p>'
         # A browser draws SVG text with its own fonts, so it can show characters that matplotlib cannot.

@@ -33,7 +33,7 @@ class Record(TypedDict, total=False):
     details: str  # what qualifies the finding
     cover: str | None
     files: dict[str, str]
-    private: list[str]  # the files that name samples, which the page omits
+    private: list[str]  # the files and parameters that name samples, which the page omits
     experiment: str  # only a run of the same name replaces the report
     fingerprint: str | None
     title: str

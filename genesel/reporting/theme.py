@@ -130,7 +130,7 @@ def _draw_png(figure: Figure) -> bytes:
     tiff, png = io.BytesIO(), io.BytesIO()
     figure.savefig(tiff, format="tiff", dpi=DPI, facecolor="white")
     # The faster methods lose rare colours, such as the extremes of a heat map.
-    Image.open(tiff).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE).save(png, "png", optimize=True)
+    Image.open(tiff).convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE).save(png, "png", optimize=True)
     return png.getvalue()
 
 

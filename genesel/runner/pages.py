@@ -51,7 +51,9 @@ def _render_page(directory: Path, record: store.Record, downloads: list[str], **
     search_path = directory / store.SEARCH_FILE
     has_search = search_path.name in record["files"] and search_path.is_file()
     introduction, *body = re.split(r"<h2>(.*?)</h2>", re.sub(r"<h1>.*?</h1>", "", parts[False], count=1))
-    parameters = dict(record["parameters"])
+    parameters = {
+        key: value for key, value in record["parameters"].items() if key not in record.get("private", ())
+    }
     if parameters.get("expression") and parameters.get("panel", True):
         parameters.pop("dataset", None)  # the notebook's default, which was not read
     return _render_template(

@@ -54,9 +54,12 @@ class Performance:
     @property
     def table(self) -> pd.DataFrame:
         """Each metric's estimate as text, and its value without a signal."""
+        levels = dict(self.outcome.chance_levels)
+        if self.calibration.threshold:  # chance then depends on the cut-off
+            levels |= dict.fromkeys(("accuracy", "sensitivity", "specificity"), np.nan)
         rows = [
             (format_metric(name, capital=True), str(self.estimates[name]) or "undefined", round(chance, 2))
-            for name, chance in self.outcome.chance_levels.items()
+            for name, chance in levels.items()
         ]
         return pd.DataFrame(rows, columns=["Metric", "Estimate (95% interval)", "Chance"])
 

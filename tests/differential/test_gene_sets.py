@@ -134,6 +134,7 @@ def test_bad_sets_get_a_message_that_names_the_cause(leukemia, tmp_path):
         ("kegg", "hallmark, reactome"),
         (MYELOID, "dict of lists"),
         ({"a": "MPO"}, "dict of lists"),
+        ({"a": None}, "dict of lists"),
         ({}, "No set"),
         ({"a": ["x1", "x2", "x3", "x4", "x5"]}, "No set of the given sets has 5"),
     ]:
@@ -147,3 +148,12 @@ def test_bad_sets_get_a_message_that_names_the_cause(leukemia, tmp_path):
 def test_the_oestrogen_response_leads_the_sets_that_are_up_in_er_positive_tumours():
     best = gs.rank_gene_sets(gs.load("scanb-er"), "hallmark").query("direction == 'up'").iloc[0]
     assert (best.name, best["fdr"] < 1e-6) == ("HALLMARK_ESTROGEN_RESPONSE_EARLY", True)
+
+
+def test_empty_cells_and_stray_quotes_change_no_set(leukemia, tmp_path):
+    sets = {"a": MYELOID, "b": ["TCF3", "CCND3", "TOP2B"]}
+    expected = gs.rank_gene_sets(leukemia, sets, min_size=2)
+    padded = {"a": [*MYELOID, np.nan, None], "b": ["TCF3", 896.0, "TOP2B"]}
+    (tmp_path / "s.gmt").write_text("".join(f'{k}\t"5 prime\t{"\t".join(v)}\n' for k, v in sets.items()))
+    for other in (padded, tmp_path / "s.gmt"):
+        pd.testing.assert_frame_equal(gs.rank_gene_sets(leukemia, other, min_size=2), expected)

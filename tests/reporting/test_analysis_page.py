@@ -419,3 +419,12 @@ def test_the_search_has_no_quartiles_of_a_small_group():
             json.loads(gzip.decompress(encode_search_data(study, table)).partition(b"\0")[0])["groups"]
             == expected
         )
+
+
+def test_the_verdict_and_the_panel_have_the_accuracy_at_the_chosen_cut_off():
+    analysis = gs.analyze(make_study("binary"), sensitivity=0.95, permutations=19, repeats=2, jobs=1)
+    about = analysis.panel.about
+    assert about["balanced_accuracy"] == pytest.approx(
+        (about["sensitivity"] + about["specificity"]) / 2, abs=1e-4
+    )
+    assert f"balanced accuracy of {about['balanced_accuracy']:.2f}" in analysis.verdict

@@ -6,6 +6,7 @@ import pytest
 from sklearn.decomposition import PCA
 
 import genesel as gs
+from genesel.runner.batch import run_notebook
 from genesel.simulation import simulate, simulate_outcome
 
 
@@ -66,3 +67,28 @@ def test_lines_join_the_samples_of_a_subject():
     np.testing.assert_allclose(
         [line.get_ydata() for line in lines], study.X["TP53"].to_numpy().reshape(20, 2)
     )
+
+
+def test_the_names_of_subjects_stay_off_a_page(tmp_path):
+    study, report = make_study(groups=[f"patient{n // 4}" for n in range(40)]), gs.Report(tmp_path)
+    for is_private in (False, True):
+        for figure in (study.plot(color="subject"), study.plot_gene("TP53", by="subject")):
+            report.figure("subjects", figure, "", private=is_private)
+            assert ("patient3" in (tmp_path / "subjects.svg").read_text()) == is_private
+
+
+def test_dates_are_categories_if_few_and_else_years():
+    study, days = (
+        make_study(),
+        pd.Timestamp("2006-12-07", tz="UTC") + pd.to_timedelta(np.arange(40) * 200, "D"),
+    )
+    study = study.replace(samples=study.samples.assign(many=days, few=days[np.arange(40) % 2]))
+    assert get_legend(study.plot(color="few")) == ["2006-12-07", "2007-06-25"]
+    assert all(2006 < int(text) < 2029 for text in get_legend(study.plot(color="many")))
+
+
+@pytest.mark.slow
+def test_the_page_of_an_exploration_names_no_sample(tmp_path):
+    parameters = {"drop": "ALL07", "genes": "CST3", "contrast": "TP53", "by": "distance"}
+    page, _ = run_notebook("explore", parameters, tmp_path)
+    assert "Samples dropped: 1." in page.read_text("utf-8") and "ALL07" not in page.read_text("utf-8")

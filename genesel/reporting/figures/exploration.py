@@ -7,10 +7,13 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 
 from genesel._utils.columns import MAX_CATEGORIES, format_cells
 from genesel._utils.errors import InputError, format_items
 from genesel.design import quality
+from genesel.design.factors import is_nested
 from genesel.outcomes import Survival
 from genesel.ranking import find_features
 from genesel.reporting.figures import layout
@@ -44,18 +47,24 @@ def get_column(study: Study, name: str) -> pd.Series:
         columns |= {**study.quality}
     if name not in columns:
         return _get_gene(study, name, f" Nor is it one of the columns {format_items(columns, 30)}.")
-    column = columns[name].rename(name)
+    return _convert_column(columns[name].rename(name), study.classes if name == study.outcome.name else ())
+
+
+def _convert_column(column: pd.Series, classes: tuple[str, ...]) -> pd.Series:
+    if column.dtype.kind == "M":  # many dates become years
+        is_many = column.nunique() > MAX_CATEGORIES
+        column = (
+            (column.dt.year + column.dt.day_of_year / 366).rename(column.name) if is_many else column.dt.date
+        )
     if column.dtype == float and column.nunique() > MAX_CATEGORIES:
         return column
     codes, levels = pd.factorize(column, sort=True)
     labels = np.array([*format_cells(levels), "missing"], dtype=object)
-    order = (
-        study.classes
-        if name == study.outcome.name and study.classes
-        else labels[np.unique(codes % len(labels))]
-    )
+    order = classes or labels[np.unique(codes % len(labels))]
     return pd.Series(
-        pd.Categorical(labels[codes], pd.unique(np.array(order, dtype=object))), column.index, name=name
+        pd.Categorical(labels[codes], pd.unique(np.array(order, dtype=object))),
+        column.index,
+        name=column.name,
     )
 
 
@@ -105,7 +114,19 @@ def plot_principal_components(study: Study, color: str | None = None) -> Figure:
         )
         axes.locator_params(nbins=4)
     panels[0].set_ylabel(f"PC 2 ({shares[1]:.0%})")
-    return layout.arrange_axes(figure, 2.8, legend)
+    layout.arrange_axes(figure, 2.8, legend)
+    for key in figure.legends if _names_samples(study, columns[0]) else []:
+        key.set_gid(SAMPLE_NAME)
+    return figure
+
+
+def _names_samples(study: Study, column: pd.Series) -> bool:
+    """Whether the categories are the subjects, or so many that they may be ids."""
+    if column.dtype == float:
+        return False
+    return is_nested(column.cat.codes.to_numpy(int), study.get_group_codes()) or 2 * column.nunique() > len(
+        column
+    )
 
 
 def _compute_components(centered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -137,8 +158,8 @@ def _scatter_samples(
             plotnonfinite=True,
         )
         return {
-            f"{value:.3g}": style | {"color": dots.to_rgba(value)}
-            for value in np.linspace(column.min(), column.max(), 4)
+            f"{value:g}": style | {"color": dots.to_rgba(np.array([value]))[0]}
+            for value in MaxNLocator(4, prune="both").tick_values(column.min(), column.max())
         }
     levels, legend = column.cat.categories, dict[str, dict[str, Any]]()
     for code, colour in enumerate(layout.get_group_colours(offset + len(levels))[offset:]):
@@ -173,6 +194,7 @@ def plot_gene(study: Study, name: str, by: str | None = None) -> Figure:
         layout.set_column_labels(
             axes, range(len(x.cat.categories)), list(x.cat.categories), 3.6 / x.nunique()
         )
+        axes.xaxis.set_gid(SAMPLE_NAME if _names_samples(study, x) else None)
         positions = positions + np.random.default_rng(0).uniform(-0.15, 0.15, len(x))
     elif not has_curves:
         sns.regplot(x=positions, y=y.to_numpy(), scatter=False, ci=None, color="0.5", ax=axes)
@@ -188,9 +210,12 @@ def plot_gene(study: Study, name: str, by: str | None = None) -> Figure:
         palette=palette,
         s=24,
         zorder=3,
-        legend=has_curves or by is not None,
+        legend=False,
         ax=axes,
     )
+    if has_curves or by is not None:
+        handles = [Line2D([], [], color=colour, marker="o", linestyle="") for colour in palette]
+        axes.legend(handles, layout.shorten_labels(groups.categories), frameon=True)
     axes.set(xlabel=x.name, ylabel="Normalised expression", title=y.name)
     if has_curves:
         halves = np.where(y > y.median(), "high expression", "low expression")
