@@ -108,9 +108,11 @@ def _standardize_genes(values: np.ndarray, columns: np.ndarray, design: Design) 
     profiles, rows = np.empty((len(columns), len(values)), dtype=np.float32), np.arange(len(values))
 
     def adjust_columns(part: np.ndarray) -> np.ndarray:
-        part = center_blocks(part, rows, design.blocks)
-        part -= design.nuisance @ (design.nuisance.T @ part)
-        return part / np.sqrt(np.einsum("ij,ij->j", part, part)).clip(1e-6)
+        part = center_blocks(part, rows, design.blocks) if design.blocks.any() else part - part.mean(axis=0)
+        if design.nuisance.size:
+            part -= design.nuisance @ (design.nuisance.T @ part)
+        part /= np.sqrt(np.einsum("ij,ij->j", part, part)).clip(1e-6)
+        return part
 
     limit = MAX_DEVIATION / np.sqrt(len(rows))
     for block in get_row_blocks(profiles):

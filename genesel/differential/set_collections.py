@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from genesel._utils.columns import format_cells
 from genesel._utils.errors import InputError
 from genesel._utils.frames import unique_ids
 from genesel._utils.resources import PathLike, fetch
@@ -47,7 +46,7 @@ def load_collection(sets: GeneSets, features: pd.DataFrame) -> Collection:
     lists, source = read_gene_sets(sets)
     codes, names = pd.factorize(np.array([*chain(*lists.values())], dtype=object))
     rows = np.repeat(np.arange(len(lists)), [len(genes) for genes in lists.values()])
-    indices = _match_names(pd.Series(format_cells(pd.Index(names, dtype=object)), dtype=str), features)
+    indices = _match_names(pd.Series(names, dtype=str).str.strip().str.removesuffix(".0"), features)
     columns = np.append(indices, -1)[codes]  # a missing name has the code -1
     pairs = rows[columns >= 0], columns[columns >= 0]
     members = sparse.csr_array((np.ones(len(pairs[0]), dtype=bool), pairs), (len(lists), len(features)))
@@ -108,14 +107,16 @@ def _match_names(names: pd.Series, features: pd.DataFrame) -> np.ndarray:
     """Each name's feature by symbol or id, or else by its current human gene; -1 if there is none."""
 
     def find_indices(keys: Iterable[str], texts: pd.Series) -> np.ndarray:
-        first = pd.Series(keys, dtype=str).str.upper().reset_index(drop=True).drop_duplicates()
-        first = first[first != ""]
-        return np.append(first.index, -1)[pd.Index(first).get_indexer(texts.str.upper())]
+        numbered = list(enumerate(pd.Index(keys).tolist()))
+        first = {key.upper(): index for index, key in reversed(numbered) if key}
+        return np.array([first.get(text.upper(), -1) for text in texts.tolist()], dtype=int)
 
     indices = np.full(len(names), -1)
     for keys in (features["symbol"], features["name"], features.index, features["entrez"]):
         indices[indices < 0] = find_indices(keys, names[indices < 0])
-    if (indices < 0).any() and (features["entrez"] != "").any():
+        if (indices >= 0).all():
+            return indices
+    if (features["entrez"] != "").any():
         symbols = pd.Series(get_human_symbols(resolve(names[indices < 0])), dtype=str)
         indices[indices < 0] = find_indices(get_human_symbols(features), symbols)
     return indices

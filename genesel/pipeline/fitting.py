@@ -9,7 +9,6 @@ import numpy as np
 
 from genesel._utils.arrays import compute_means, make_stratified_folds
 from genesel._utils.errors import InputError
-from genesel._utils.parallel import run_tasks
 from genesel.methods import GeneCounts, GOSource, Method, MethodsLike, resolve_methods
 from genesel.models.solver import LinearModel
 from genesel.models.svm import fit_svm
@@ -152,6 +151,8 @@ class Pipeline:
         self, task: Callable[[Item], Result], items: Sequence[Item], jobs: int | None, label: str
     ) -> list[Result]:
         """Run a `task` that fits this pipeline on each item, in parallel."""
+        from genesel._utils.parallel import run_tasks  # a single fit, as in `select`, does without it
+
         can_fork = isinstance(self.classifier, str) and all(method.is_builtin for method in self.methods)
         return run_tasks(
             task, items, jobs=jobs, value_count=self.preprocessor.X.size, label=label, can_fork=can_fork
