@@ -26,6 +26,7 @@ def report(tmp_path_factory):
     X.T.to_csv(directory / "expr.csv")
     y.map({0: "normal", 1: "<i>tumour</i>"}).to_csv(directory / "samples.csv")
     options = ["--positive", "<i>tumour</i>", "--transform", "none", "--permutations", 19, "--out", "report"]
+    options += ["--include", MARKUP]
     result = run_genesel("analyze", "expr.csv", "--labels", "samples.csv", *options, cwd=directory)
     assert result.returncode == 0, result.stderr
     page = shutil.copy(directory / "report/index.html", directory / "mailed.html")
