@@ -192,7 +192,8 @@ def _read_directory(path: Path, hints: Hints) -> Matrix:
 
 def _name_files(names: list[str]) -> list[str]:
     """The names without the ending that all share, such as ".counts" or "ReadsPerGene.out.tab"."""
-    shared = os.path.commonprefix([name[::-1] for name in names])[::-1]  # noqa: RUF071 (not a path)
+    endings = (names[0][start:] for start in range(len(names[0]) + 1))
+    shared = next(ending for ending in endings if all(name.endswith(ending) for name in names))
     ending = re.search(r"([._-]|[A-Z][a-z]).*|$", shared)[0]  # type: ignore[index]
     return [name.removesuffix(ending) or name for name in names]
 
