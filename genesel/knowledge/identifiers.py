@@ -107,7 +107,9 @@ def normalize_species(species: str | int) -> str:
     text = str(species).strip()
     key = text.lower().replace("_", " ").removeprefix("ncbitaxon:")
     for name, (taxon, synonyms, _) in _SPECIES.items():
-        abbreviations = [re.sub(r"(?<=^.)\w+ ", gap, synonym) for synonym in synonyms for gap in (". ", "")]
+        abbreviations = [
+            re.sub(r"(?<=^.)\w+ ", separator, synonym) for synonym in synonyms for separator in (". ", "")
+        ]
         if key in (name, str(taxon), *synonyms, *abbreviations):
             return name
     return text

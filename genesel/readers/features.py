@@ -19,7 +19,7 @@ from genesel.readers.matrix import Matrix
 
 REFERENCE_COUNT = 200  # evenly spaced features that define the typical names and values
 MIN_SERIES_LENGTH = 11  # names that differ only in their numbers
-MAX_GAP = 3  # columns that may lie between two annotations
+MAX_SKIPPED_COLUMNS = 3  # columns that may lie between two annotations
 
 # Spike-ins, negative probes, a protein search's decoys and contaminants, and a read counter's summary rows.
 _CONTROL_NAMES = (
@@ -101,12 +101,17 @@ class FeatureRule:
         """Walk inwards from both ends, as long as annotations follow each other."""
         found, indices = list[int](), range(len(self.names))
         for order in (indices, indices[::-1]):
-            gap, is_clinical = list[int](), False  # whether a clinical name has been passed
+            skipped, is_clinical = list[int](), False  # whether a clinical name has been passed
             for index in order:
-                if self.names[index] not in protected and self._is_annotation(index, is_clinical, not gap):
-                    found += [*gap, index] if is_clinical else [index]
-                    gap, is_clinical = [], is_clinical or bool(_ANNOTATION_NAME.fullmatch(self.names[index]))
-                elif len(gap := [*gap, index]) > MAX_GAP:
+                if self.names[index] not in protected and self._is_annotation(
+                    index, is_clinical, not skipped
+                ):
+                    found += [*skipped, index] if is_clinical else [index]
+                    skipped, is_clinical = (
+                        [],
+                        is_clinical or bool(_ANNOTATION_NAME.fullmatch(self.names[index])),
+                    )
+                elif len(skipped := [*skipped, index]) > MAX_SKIPPED_COLUMNS:
                     break
         found = sorted({index for index in found if self.names[index] not in protected})
         return found if len(found) < len(self.names) else []

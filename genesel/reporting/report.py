@@ -117,7 +117,7 @@ class Report:
         """
         if private:
             self._record["private"].append(f"{name}.tsv")
-            self._export(tables.export_tsv, frame, f"{name}.tsv", is_slow=False)
+            self._save_file(f"{name}.tsv", tables.to_tsv(frame).encode())
             self.say("{} The file {}.tsv names samples, so it is not part of the page.", caption, name)
             return
         self._export(tables.export_tsv, frame, f"{name}.tsv", is_slow=frame.size > MIN_BACKGROUND_CELLS)

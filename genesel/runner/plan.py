@@ -122,7 +122,8 @@ def _check_type(notebook: Notebook, name: str, value: object) -> None:
     """Raise `InputError` unless `value` has the parameter's annotated type, or else its default's type."""
     default = notebook.defaults[name]
     # papermill cannot parse a union annotation, which these would need.
-    if value in ("auto", None) if name == "n_genes" else default is None:
+    is_unchecked = value in ("auto", None) if name == "n_genes" else default is None
+    if is_unchecked:
         return
     inferred = type(default).__name__
     if isinstance(default, list) and default and None not in default:
